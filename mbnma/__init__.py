@@ -1,0 +1,30 @@
+"""Bayesian model-based network meta-analysis of dose, time and survival."""
+
+from importlib import import_module
+from typing import Any
+
+from mbnma.errors import DataError, FormulaError, IdentifiabilityError, MbnmaError, PriorError
+
+# Each name is imported on first use, so that reading a table never waits for the sampler.
+_EXPORTS = {
+    "Network": "mbnma.data",
+    "Model": "mbnma.api",
+    "Fit": "mbnma.api",
+    "fit": "mbnma.api",
+    "curve": "mbnma.curves",
+}
+
+__all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError"]
+__all__ += list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mbnma")
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'mbnma' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

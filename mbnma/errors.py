@@ -1,0 +1,40 @@
+"""Every error that a user can cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MbnmaError(Exception):
+    """Base class of the errors that bad input can cause."""
+
+
+class FormulaError(MbnmaError):
+    """A formula cannot be read, or does not suit the data."""
+
+
+class DataError(MbnmaError):
+    """A table cannot be read, or does not describe a network of trials."""
+
+
+class IdentifiabilityError(MbnmaError):
+    """The trials cannot determine some coefficient of a model."""
+
+
+class PriorError(MbnmaError):
+    """A prior cannot be read, or matches nothing in the model."""
+
+
+def suggest(word: object, valid: Iterable[object], most: int = 12) -> str:
+    """Return a sentence that offers the closest valid name, or else lists the valid names."""
+    names = [str(name) for name in valid]
+    by_folded = {name.casefold(): name for name in names}
+    if close := get_close_matches(str(word).casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from: {listed(names, most)}." if names else ""
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Join names with commas, counting those past `most`."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
