@@ -1,0 +1,1 @@
+"""Timings of mbnma, alone and beside other tools."""
