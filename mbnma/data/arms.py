@@ -43,8 +43,9 @@ def find_arms(sheet: Sheet, named: dict[str, np.ndarray], survival: bool) -> np.
         again & ~(np.isnan(time) & ("time" in sheet)),
         lambda i: (
             f"{treatment[i]!r}{f' at time {time[i]:g}' if 'time' in sheet else ''} is already in row "
-            f"{faults.rows[first[i]]}. Remove the repeat or, if these are two arms, tell them apart with arm=."
+            f"{faults.rows[first[i]]}."
         ),
+        "Remove the repeat or, if these are two arms, tell them apart with arm=.",
     )
     if not one_visit:
         _check_titration(sheet, named, studies, arms)

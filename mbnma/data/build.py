@@ -217,7 +217,7 @@ def _assemble(
         stored["absolute"], settings["absolute"] = absolute, "absolute"
     others = {}
     for name, values in sheet.covariates.items():
-        others[free_name(name, {*stored, *sheet.covariates}) if name in stored else name] = values[order]
+        others[free_name(name, stored, sheet.covariates)] = values[order]
     return Tables(
         likelihood=likelihood,
         reference=reference,
@@ -227,7 +227,7 @@ def _assemble(
         arms=pd.DataFrame(arms),
         rows=pd.DataFrame(rows),
         covariates=pd.DataFrame(
-            {k: _by_arm(arm_index, v) for k, v in others.items()}, index=range(len(heads))
+            {k: by_arm(arm_index, v) for k, v in others.items()}, index=range(len(heads))
         ),
         table=pd.DataFrame(_take(stored, order) | others),
         table_arms=arm_index,
@@ -241,7 +241,7 @@ def _take(columns: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, np.n
     return {name: values[rows] for name, values in columns.items()}
 
 
-def _by_arm(arms: np.ndarray, values: np.ndarray) -> np.ndarray:
+def by_arm(arms: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Average numbers over each arm's rows, and keep text where the arm's rows agree on it."""
     if values.dtype == object:
         given = np.flatnonzero(values != "")

@@ -30,14 +30,16 @@ class Faults:
         """Record a fault of the table as a whole."""
         self.found.append(message)
 
-    def at(self, where: np.ndarray, message: str | Callable[[int], str]) -> None:
-        """Record a fault at each row of a mask, or at each of some positions."""
+    def at(self, where: np.ndarray, message: str | Callable[[int], str], fix: str = "") -> None:
+        """Record a fault at each row of a mask, or at each of some positions, and once what to do."""
         positions = np.flatnonzero(where) if where.dtype == bool else where
         for i in positions[:_SHOWN_OF_A_KIND]:
             study = f"study {self.studies[i]!r}, " if self.studies is not None and self.studies[i] else ""
             self.add(f"{study}row {self.rows[i]}: {message if isinstance(message, str) else message(i)}")
         if len(positions) > _SHOWN_OF_A_KIND:
             self.add(f"... and {len(positions) - _SHOWN_OF_A_KIND} more like the last.")
+        if fix and len(positions):
+            self.found[-1] += f"\n  {fix}"
 
     def error(self) -> DataError:
         """Return one error that lists everything found so far."""

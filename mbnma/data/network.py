@@ -1,9 +1,9 @@
 """The checked trials that every model starts from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -12,11 +12,12 @@ import pandas as pd
 from mbnma.data import display, graph, visits
 from mbnma.data.build import Choices, as_label, build
 from mbnma.data.correlations import correlation_table, read_correlations
-from mbnma.data.read import Reading, Source
+from mbnma.data.kaplan_meier import km_intervals
+from mbnma.data.patients import ipd_intervals
+from mbnma.data.read import READING, Reading, Source
 from mbnma.data.roles import ROLES, check_keywords
 from mbnma.errors import DataError
 
-_READING = ("sheet", "sep", "decimal", "encoding")
 _MEANING = ("reference", "absolute", "correlations", "censoring", "likelihood", "longitudinal", "ci_level")
 
 
@@ -97,7 +98,7 @@ class Network:
         encoding: str = "utf-8-sig",
         **roles: str | None,
     ) -> None:
-        check_keywords(roles, (*ROLES, *_MEANING, *_READING))
+        check_keywords(roles, (*ROLES, *_MEANING, *READING))
         stated = bool(absolute) if isinstance(absolute, bool | np.bool_) else None
         if absolute is not None:
             roles["absolute"] = str(absolute) if stated is None else None
@@ -115,6 +116,71 @@ class Network:
                 correlations, Reading(None, sep, decimal, encoding), tables
             )
             self.notes += tuple(notes)
+
+    @classmethod
+    def from_ipd(
+        cls,
+        table: Source,
+        *,
+        width: float | None = None,
+        breaks: Sequence[float] | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """Return the survival network of a table with a row for each patient.
+
+        Parameters
+        ----------
+        table : pandas.DataFrame or path
+            Columns `study`, `treatment` (or `agent` and `dose`), `time` and `event`, which is 1 for an
+            event and 0 for censoring. Other columns are averaged into each arm's covariates.
+        width : float, optional
+            The width of every interval. By default each study gets 6 to 30 intervals, narrower where
+            events are dense, whatever the unit of time.
+        breaks : sequence of float, optional
+            The times at which intervals end. Later follow-up forms one more interval.
+        **keywords
+            The columns of those roles, and `reference`, `censoring`, `sheet`, `sep`, `decimal` and
+            `encoding` as for `Network`.
+
+        Notes
+        -----
+        A censored patient counts for the share of the interval for which they were observed.
+        """
+        counts = ipd_intervals(table, width, breaks, keywords)
+        return cls(counts.table, **counts.keywords)._noting(counts.notes)
+
+    @classmethod
+    def from_km(
+        cls,
+        curves: Source,
+        at_risk: Source,
+        *,
+        width: float | None = None,
+        breaks: Sequence[float] | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """Return the survival network of digitised Kaplan-Meier curves.
+
+        Parameters
+        ----------
+        curves : pandas.DataFrame or path
+            Columns `study`, `treatment`, `time` and `survival` (a proportion or a percentage). Digitising
+            noise is repaired and reported in the notes.
+        at_risk : pandas.DataFrame or path
+            Columns `study`, `treatment`, `time` (from 0) and `at_risk`, and optionally the arm's
+            `total_events`.
+        width, breaks
+            The intervals, as for `from_ipd`.
+        **keywords
+            As for `from_ipd`; a role's keyword serves both tables. `at_risk_column` and `at_risk_sheet`
+            name the column and sheet of the numbers at risk.
+
+        References
+        ----------
+        Guyot, Ades, Ouwens and Welton (2012), BMC Medical Research Methodology 12:9.
+        """
+        counts = km_intervals(curves, at_risk, width, breaks, keywords)
+        return cls(counts.table, **counts.keywords)._noting(counts.notes)
 
     @cached_property
     def correlation_table(self) -> pd.DataFrame | None:

@@ -22,6 +22,7 @@ type Source = pd.DataFrame | str | os.PathLike[str]
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _TITLE_ROWS = 30
+READING = ("sheet", "sep", "decimal", "encoding")
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Sheet:
             hint = (
                 "Every row needs one. (pandas reads labels such as NA as empty unless keep_default_na=False.)"
             )
-        self.faults.at(self.empty(role) & where, f"{self.name(role)} is empty. {hint}")
+        self.faults.at(self.empty(role) & where, f"{self.name(role)} is empty.", hint)
 
     def refuse(self, role: str, where: np.ndarray, expected: str) -> None:
         """Record a fault wherever a role's number is not what is expected."""
@@ -165,8 +165,9 @@ def _one_spelling(names: np.ndarray, role: str, faults: Faults) -> np.ndarray:
     return np.array([chosen[name.casefold()] for name in names], dtype=object)
 
 
-def free_name(name: str, taken: Collection[str]) -> str:
-    """Return a name for a covariate that no role uses."""
-    while name in taken:
-        name += "_column"
+def free_name(name: str, roles: Collection[str], others: Collection[str]) -> str:
+    """Return a covariate's name, or a new one if a role goes by it."""
+    if name in roles:
+        while name in roles or name in others:
+            name += "_column"
     return name

@@ -39,8 +39,9 @@ def _one_each(sheet: Sheet, owner: str, owners: np.ndarray, role: str, values: n
         rows[owners[rows] != ""],
         lambda i: (
             f"{owner} {owners[i]!r} has {sheet.name(role)} {label(values[i])!r} here but "
-            f"{label(values[first[i]])!r} in row {sheet.faults.rows[first[i]]}. {fix}"
+            f"{label(values[first[i]])!r} in row {sheet.faults.rows[first[i]]}."
         ),
+        fix,
     )
 
 
