@@ -17,7 +17,15 @@ class DataError(MbnmaError):
 
 
 class IdentifiabilityError(MbnmaError):
-    """The trials cannot determine some coefficient of a model."""
+    """The trials cannot determine some coefficient of a model.
+
+    `formula` is a nearby formula that they can determine, if one was found. Where it differs only in making
+    shape coefficients exchangeable, `pooled` names them.
+    """
+
+    def __init__(self, message: str, formula: str | None = None, pooled: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.formula, self.pooled = formula, pooled
 
 
 class PriorError(MbnmaError):

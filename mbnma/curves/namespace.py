@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import abs, exp, expm1, log, log1p, sqrt, tanh
 from scipy.special import expit as sigmoid
-from scipy.special import exprel, log_ndtr
+from scipy.special import exprel, gammaln, log_ndtr
 
 __all__ = [
     "abs",
@@ -17,6 +17,7 @@ __all__ = [
     "exp",
     "expm1",
     "exprel",
+    "gammaln",
     "log",
     "log1mexp",
     "log1p",

@@ -65,7 +65,9 @@ def _function(code: int, x: float) -> tuple[float, float]:
         return value, 1 - value * value
     if code == c.EXPREL:
         if abs(x) < 1e-3:
-            return 1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))), 1 / 2 + x * (1 / 3 + x * (1 / 8 + x / 30))
+            return 1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))), 1 / 2 + x * (
+                1 / 3 + x * (1 / 8 + x / 30)
+            )
         rise = math.expm1(x)
         return rise / x, (rise + 1 - rise / x) / x
     if code == c.LOG1MEXP:

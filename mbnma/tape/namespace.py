@@ -18,6 +18,7 @@ def _unary(name: str) -> Callable[[Any], Any]:
 abs, exp, expm1, exprel = map(_unary, ["abs", "exp", "expm1", "exprel"])
 log, log1p, log1mexp, log_ndtr = map(_unary, ["log", "log1p", "log1mexp", "log_ndtr"])
 sigmoid, softplus, sqrt, tanh = map(_unary, ["sigmoid", "softplus", "sqrt", "tanh"])
+gammaln = numeric.gammaln  # only ever of data
 
 
 def _recorder(parts: Sequence[Any]) -> Recorder | None:
@@ -44,4 +45,4 @@ def segment_dot(x: Any, y: Any, segment: np.ndarray, size: int) -> Any:
     """Add the products x y within segments, which may come in any order. Only the tape has this."""
     if (recorder := _recorder([x, y])) is None:
         return np.bincount(segment, x * y, size)
-    return recorder.dot(recorder.cells(x), recorder.cells(y), segment, size)
+    return recorder.sparse_dot(recorder.cells(x), recorder.cells(y), segment, size)

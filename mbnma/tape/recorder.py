@@ -49,6 +49,9 @@ class Recorder:
             values = np.broadcast_to(values, size)
         if isinstance(x, Traced):
             return values
+        if len(values) > 1 and size is None:  # equal constants then have one address, and ones are recognised
+            distinct, position = np.unique(values, return_inverse=True)
+            return np.where(values == 1, self.cells(1.0), self.cells(distinct, len(distinct))[position])
         key = ("constant", values.tobytes())
         if key not in self._known:
             self.constants.append(values)
@@ -74,6 +77,25 @@ class Recorder:
         order = order[np.argsort(turn, kind="stable")]
         records = np.column_stack([segment, a, b])[order]
         return Traced(self, self._emit(c.DOT, size, np.concatenate([a, b]), records=records))
+
+    def sparse_dot(self, a: np.ndarray, b: np.ndarray, segment: np.ndarray, size: int) -> "Traced":
+        """As `dot`, but with the least work at each point, and a result that is not consecutive.
+
+        Products that do not depend on the input are added once, and a lone product with 1 is its other factor.
+        """
+        one, result = self.cells(1.0), self.cells(0.0).repeat(size)
+        for region in (SETTING, VARYING):
+            chosen = np.maximum(np.maximum(a, b) >> REGION_BITS, SETTING) == region
+            begun = np.intersect1d(segment[chosen], segment[~chosen]) if region == VARYING else segment[:0]
+            left, right = np.r_[a[chosen], result[begun]], np.r_[b[chosen], one.repeat(len(begun))]
+            targets, position, counts = np.unique(
+                np.r_[segment[chosen], begun], return_inverse=True, return_counts=True
+            )
+            lone = (counts[position] == 1) & ((left == one) | (right == one))
+            result[targets[position[lone]]] = np.where(left == one, right, left)[lone]
+            summed, position = np.unique(targets[position[~lone]], return_inverse=True)
+            result[summed] = self.dot(left[~lone], right[~lone], position, len(summed)).cells
+        return Traced(self, result)
 
     def segment_sum(self, x: "Traced", segment: np.ndarray, size: int) -> "Traced":
         counts = np.bincount(segment, minlength=size)

@@ -51,7 +51,9 @@ def test_random_array_programs_match_numpy(seed):
         a, b = x[..., scattered], x[..., runs]
         mixed = (constant * a - b / (2 + a * a)) * x[..., :1] + 3 / xp.exp(b) - (1 - a) ** 2
         sums = xp.segment_sum(mixed, runs, size + 1) + xp.segment_sum(a, runs, size + 1)
-        return xp.concatenate([xp.tanh(sums), np.ones(2), -x, xp.total(b * b), np.array([0, 2.0]) ** x[..., :1] ** 2])
+        return xp.concatenate(
+            [xp.tanh(sums), np.ones(2), -x, xp.total(b * b), np.array([0, 2.0]) ** x[..., :1] ** 2]
+        )
 
     program, points = record(function, size), rng.normal(size=(3, size))
     np.testing.assert_allclose(program.evaluate(points, "values")[0], function(numeric, points), atol=1e-12)

@@ -1,0 +1,47 @@
+"""A fitted model."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mbnma.api.base import FitBase
+from mbnma.results.summary import summary
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Fit(
+    FitBase,
+):
+    """A model with its posterior draws. `Model.fit` and `mbnma.fit` make one."""
+
+    def summary(self, prob: float = 0.95, studies: bool = False) -> pd.DataFrame:
+        """Return the coefficients, by (parameter, term, level), with equal-tailed intervals and diagnostics.
+
+        Parameters
+        ----------
+        prob
+            The probability within the interval.
+        studies
+            Whether to add the study levels and intercepts.
+        """
+        return summary(self.posterior, self.diagnostics, prob, studies)
+
+    @cached_property
+    def idata(self) -> "xarray.DataTree":
+        """The posterior, sampler statistics, data and per-visit log likelihood, for ArviZ and PyMC."""
+        from mbnma.results.datatree import datatree
+
+        return datatree(self.posterior, self.draws.statistics)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self.model, self.draws, self.known_scores)
+
+    def __repr__(self) -> str:
+        table = summary(self._posterior, self.diagnostics)[["median", "lower", "upper", "ess_bulk", "r_hat"]]
+        text = table.to_string(
+            float_format="{:.4g}".format, formatters={"ess_bulk": "{:.0f}".format, "r_hat": "{:.3f}".format}
+        )
+        return "\n".join([f"Fit: {self.model.formula}", repr(self.diagnostics), text, *self.model.notes])

@@ -1,0 +1,1 @@
+"""Checks of a fitted model: held-out prediction, deviance, predictive checks and prior sensitivity."""

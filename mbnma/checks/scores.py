@@ -1,0 +1,23 @@
+"""How well a fit predicts each held-out unit."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+UNITS = ("visit", "arm", "study")
+MOST_PARETO_K = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One row of `table` for each unit, indexed by its label.
+
+    Its columns are `elpd`, the log density of the unit given all the other data; `lpd`, the same given all
+    the data; `pareto_k` and `method`, for the estimate that was kept; `reliable`; `prior_only`, which marks a
+    unit that the other data say nothing about; and `cluster`, within which units are not independent.
+    `fingerprint` is equal for fits of the same outcomes.
+    """
+
+    unit: str
+    table: pd.DataFrame
+    fingerprint: str

@@ -1,0 +1,37 @@
+"""The log prior and log posterior density, over the array namespace."""
+
+from typing import Any
+
+import numpy as np
+
+from mbnma.model.design import Design
+from mbnma.model.mean import Values, complete, fitted_structure, response
+
+BRANCH_WIDTH = 0.25
+
+
+def branch_penalty(xp: Any, design: Design, theta: Values) -> Any:
+    """Keep every arm off a curve's mirror solution.
+
+    The prior is untouched on the right branch, and falls away like a normal density beyond it. A hard edge
+    would make the sampler diverge wherever the data allow equal rates.
+    """
+    if design.curve.ordered is None:
+        return np.zeros(1)
+    larger, smaller = (theta[name] for name in design.curve.ordered)
+    beyond = (smaller - larger + xp.abs(smaller - larger)) / (2 * BRANCH_WIDTH)
+    return -0.5 * xp.total(beyond * beyond)
+
+
+def log_prior(xp: Any, design: Design, values: Values, theta: Values) -> Any:
+    """Return the log density of all random variables, random effects included."""
+    terms = [variable.log_density(xp, values[variable.name]) for variable in design.variables]
+    return xp.total(xp.concatenate(terms)) + branch_penalty(xp, design, theta)
+
+
+def log_posterior(xp: Any, design: Design, variables: Values) -> Any:
+    """Return the joint log density of the data and the random variables."""
+    values = complete(xp, design, variables)
+    theta = fitted_structure(xp, design, values)
+    log_likelihood = design.likelihood.log_density(xp, response(xp, design, theta, design.grid), values)
+    return xp.total(log_likelihood) + log_prior(xp, design, values, theta)

@@ -1,0 +1,76 @@
+"""Whether a run has converged, by the measures of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from mbnma.curves import namespace as numeric
+from mbnma.errors import listed
+from mbnma.model.design import Design
+from mbnma.model.mean import complete
+from mbnma.model.reported import Key, reported
+
+MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 1 / 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """R-hat and effective sample sizes for each row of the summary, and the divergences."""
+
+    keys: Sequence[Key]
+    r_hat: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    divergences: int
+    draws: int
+
+    @property
+    def divergent(self) -> bool:
+        return self.divergences > MOST_DIVERGENT * self.draws
+
+    @property
+    def problems(self) -> list[str]:
+        """Say each way in which the run has missed the standard. A measure that is NaN has missed it."""
+        found = [f"{self.divergences} of {self.draws} draws diverged"] if self.divergent else []
+        for name, values, passes, worst in (
+            (f"R-hat is above {MOST_R_HAT}", self.r_hat, self.r_hat <= MOST_R_HAT, -self.r_hat),
+            (f"bulk ESS is below {LEAST_ESS}", self.ess_bulk, self.ess_bulk >= LEAST_ESS, self.ess_bulk),
+            (f"tail ESS is below {LEAST_ESS}", self.ess_tail, self.ess_tail >= LEAST_ESS, self.ess_tail),
+        ):
+            if rows := [
+                f"{key_label(self.keys[k])} ({values[k]:.4g})" for k in np.argsort(worst) if not passes[k]
+            ]:
+                found.append(f"{name} for {listed(rows, 3)}")
+        return found
+
+    @property
+    def converged(self) -> bool:
+        return not self.problems
+
+    def __repr__(self) -> str:
+        if problems := self.problems:
+            return f"NOT CONVERGED, so do not rely on these results: {'; '.join(problems)}."
+        return (
+            f"Converged: R-hat at most {self.r_hat.max():.3f}, ESS at least {self.ess_bulk.min():.0f} (bulk) and "
+            f"{self.ess_tail.min():.0f} (tail), {self.divergences} of {self.draws} draws divergent."
+        )
+
+
+def key_label(key: Key) -> str:
+    parameter, term, level = key
+    return ".".join(filter(None, [parameter, term])) + (f"[{level}]" if level else "")
+
+
+def diagnose(design: Design, variables: Mapping[str, np.ndarray], diverging: np.ndarray) -> Diagnostics:
+    """Measure draws [chain, draw, level]. The study levels count too, since predictions rest on them."""
+    keys, draws = reported(design, complete(numeric, design, variables), studies=True)
+    by_key = np.moveaxis(draws, -1, 0)
+    with np.errstate(all="ignore"):
+        r_hat = array_stats.rhat(by_key)
+        bulk, tail = (
+            array_stats.ess(by_key, method="bulk"),
+            array_stats.ess(by_key, method="tail", prob=(0.05, 0.95)),
+        )
+    return Diagnostics(keys, r_hat, bulk, tail, int(diverging.sum()), diverging.size)

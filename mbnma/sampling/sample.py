@@ -1,0 +1,60 @@
+"""Sample a posterior, and adapt and go on until it has converged or the rounds are used up."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mbnma.curves import namespace as numeric
+from mbnma.errors import MbnmaError
+from mbnma.model.design import Design
+from mbnma.sampling.diagnostics import Diagnostics, diagnose
+from mbnma.sampling.draws import Draws, Settings
+from mbnma.sampling.nuts import Run, run_chains
+from mbnma.sampling.pilot import pilot, refreshed
+from mbnma.sampling.target import Target
+from mbnma.sampling.threads import available_cores
+
+MOST_LENGTHENING = 8
+MOST_VALUES = 2 * 10**8  # draws times coefficients in one run: 1.6 GB
+Report = Callable[[int, float], None]  # hears the round, and the share of it that is done
+
+
+def sample(design: Design, settings: Settings, report: Report | None = None) -> Draws:
+    """Return posterior draws. The same seed gives the same draws, on any number of cores."""
+    if settings.seed is None:
+        settings = replace(settings, seed=int(np.random.default_rng().integers(2**31)))
+    target = Target(design)
+    most_draws = MOST_VALUES // (target.size * settings.chains)
+    if settings.draws + settings.tune > most_draws:
+        raise MbnmaError(
+            f"This model has room for {most_draws} draws in a chain, warm-up included. Ask for fewer."
+        )
+    most_draws = min(most_draws, MOST_LENGTHENING * settings.draws)
+
+    whitening = pilot(target)
+    run = Run(settings.draws, settings.tune, settings.chains, settings.target_accept)
+    for number, seed in enumerate(np.random.SeedSequence(settings.seed).spawn(settings.rounds), start=1):
+        target.whitened.set(**whitening.settings())
+        cores = settings.cores or available_cores()
+        points, statistics = run_chains(target.whitened, run, seed, cores, report and partial(report, number))
+        (plain,) = target.whitened.evaluate(points, "plain")
+        variables = target.variables(numeric, plain)
+        diagnostics = diagnose(design, variables, statistics["diverging"])
+        if diagnostics.converged or number == settings.rounds:
+            break
+        with np.errstate(all="ignore"):
+            whitening = refreshed(target, plain)
+        run = _next_run(run, diagnostics, number, most_draws)
+    return Draws(variables, statistics, diagnostics, settings, number)
+
+
+def _next_run(run: Run, diagnostics: Diagnostics, number: int, most_draws: int) -> Run:
+    """Take smaller steps after divergences, and more draws once a fresh whitening alone has not been enough."""
+    accept = 1 - (1 - run.target_accept) / 4 if diagnostics.divergent else run.target_accept
+    slow = len(diagnostics.problems) > diagnostics.divergent
+    draws = (
+        min(2 * run.draws, most_draws) if slow and (number > 1 or not diagnostics.divergent) else run.draws
+    )
+    return Run(draws, max(run.tune, min(2 * run.tune, 500)), run.chains, accept)

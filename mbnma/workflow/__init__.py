@@ -1,0 +1,1 @@
+"""Whatever runs many fits: the ladder, node-splitting and simulation studies."""
