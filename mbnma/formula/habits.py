@@ -2,7 +2,7 @@
 
 from mbnma.formula.tree import Group, Node, Number, is_word, name_of
 
-BARE_BAR = "A random effect needs its brackets: write + (1|arm)."
+BARE_BAR = "A '|' stands only in a random effect: write + (1|arm), with the plus and brackets."
 OUTCOME_BAR = (
     "The left side takes no '|'. Standard errors and sample sizes come from the network's columns, "
     "so write y ~ treatment where brms has y | se(se) ~ treatment."

@@ -26,7 +26,7 @@ def read_sides(terms: Sequence[Node], parameters: Sequence[Parameter]) -> list[S
             if len(terms) > 1:
                 raise Fault(
                     node.span,
-                    f"{name_of(node)}() is one value for all studies and arms, so it stands alone on its side.",
+                    f"{name_of(node)}() is one value for all studies and arms, so it must stand alone.",
                 )
             return _constants(node, parameters)
     side = _varying(tuple(terms))

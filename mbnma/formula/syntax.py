@@ -68,7 +68,7 @@ class _Layout(PostLex):
                 if previous and not runs_on and waiting != ";":
                     waiting = token
                 continue
-            if waiting and (waiting == ";" or token.type not in ("_PLUS", "_TILDE")):
+            if waiting is not None and (waiting == ";" or token.type not in ("_PLUS", "_TILDE")):
                 if opened:
                     break
                 yield waiting
@@ -78,7 +78,8 @@ class _Layout(PostLex):
                 if len(opened) > MOST_NESTING:
                     raise Fault(_span(token), f"Brackets may nest at most {MOST_NESTING} deep.")
             elif token.type in ("CLOSE", "CLOSE_LIST"):
-                if not opened or opened.pop() + token not in ("()", "[]"):
+                pair = opened.pop() + token if opened else ""
+                if pair not in ("()", "[]"):
                     raise Fault(_span(token), f"This '{token}' has no opening partner. Check the brackets.")
             yield token
         if opened:
