@@ -15,7 +15,7 @@ def checked_powers(first: object, second: object) -> tuple[float, ...]:
 
 def power_columns(u: np.ndarray, powers: Sequence[float]) -> Features:
     """Fractional-polynomial terms: u^0 is log u, and a repeated power is multiplied by log u."""
-    columns = [np.log(u) if power == 0 else u**power for power in powers]
+    columns = [np.log(u) if power == 0 else u ** float(power) for power in powers]
     if len(set(powers)) < len(powers):
         columns[1] = columns[0] * np.log(u)
     return tuple(columns)

@@ -4,13 +4,18 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal
 
-import numpy as np
-
-from mbnma.curves import namespace
-from mbnma.curves.base import DOSE_CURVES, RESPONSE_CURVES, Curve, Parameter
+from mbnma.curves.base import DOSE_CURVES, MOST_COEFFICIENTS, RESPONSE_CURVES, Curve, Parameter
+from mbnma.curves.probe import probe
 from mbnma.errors import FormulaError
 
 UNITS = {"time": 1, "dose": 1, "rate": -1, "positive": 0}
+# The words of formulas, of summary rows and of prior keys, which a curve or parameter would shadow.
+RESERVED = frozenset(
+    {"y", "t", "time", "visit", "dose", "agent", "agent_class", "class", "treatment", "arm", "study"}
+    | {"ume", "shared", "fixed", "only", "ar1", "cs", "observed", "residual"}
+    | {"center", "scale", "log", "sqrt", "poly", "C", "baseline_risk"}
+    | {"effect", "intercept", "sd", "cor", "rho", "sigma"}
+)
 Function = Callable[..., Any]
 _defined: set[str] = set()
 
@@ -43,13 +48,19 @@ def curve(over: Literal["time", "dose"] = "time", **positive: str) -> Callable[[
         raise FormulaError('Write @mbnma.curve("time") or @mbnma.curve("dose") above the function.')
 
     def enter(function: Function) -> Function:
+        if not inspect.isfunction(function):
+            raise FormulaError(f"A curve must be a function written with def, not {function!r}.")
         name = function.__name__
-        signature = list(inspect.signature(function).parameters)
+        arguments = inspect.signature(function).parameters
+        signature = list(arguments)
         names = signature[2:]
-        if name in RESPONSE_CURVES | DOSE_CURVES and name not in _defined:
-            raise FormulaError(f"{name} is a built-in curve. Give the function another name.")
-        if not names:
-            raise FormulaError(f"{name} must take a namespace, the {over}, and at least one parameter.")
+        _check_names(name, names)
+        plain = all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in arguments.values())
+        if not plain or not 1 <= len(names) <= MOST_COEFFICIENTS:
+            raise FormulaError(
+                f"{name} must take a namespace, the {over}, and 1 to {MOST_COEFFICIENTS} parameters, "
+                "with no * or ** among them."
+            )
         for key, kind in positive.items():
             if key not in names or kind not in UNITS:
                 raise FormulaError(f"{key}={kind!r} must mark one of {names} as one of {list(UNITS)}.")
@@ -58,7 +69,7 @@ def curve(over: Literal["time", "dose"] = "time", **positive: str) -> Callable[[
             for key in names
         )
         equation = f"{name}({', '.join(signature[1:])})"
-        made = Curve(name, over, parameters, function, equation, linear=_probe(function, parameters))
+        made = Curve(name, over, parameters, function, equation, linear=probe(function, parameters))
         for table in (RESPONSE_CURVES, DOSE_CURVES):
             table.pop(name, None)
         (RESPONSE_CURVES if over == "time" else DOSE_CURVES)[name] = lambda: made
@@ -68,13 +79,15 @@ def curve(over: Literal["time", "dose"] = "time", **positive: str) -> Callable[[
     return enter
 
 
-def _probe(function: Function, parameters: tuple[Parameter, ...]) -> bool:
-    """Check that a curve starts at zero, and find whether it is linear in its identity-link parameters."""
-    x = np.array([0, 0.3, 1, 2.5])
-    first, second = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(parameters), 1))
-    second = np.where([[parameter.link == "log"] for parameter in parameters], first, second)
-    with np.errstate(all="ignore"):
-        a, b, between = (function(namespace, x, *values) for values in (first, second, (first + second) / 2))
-    if not (np.isfinite(a).all() and abs(a[0]) < 1e-12):
-        raise FormulaError(f"{function.__name__} must be finite, and zero at 0, but starts {a}.")
-    return bool(np.allclose((a + b) / 2, between, rtol=1e-10, atol=1e-12))
+def _check_names(name: str, parameters: list[str]) -> None:
+    if not name.isidentifier():
+        raise FormulaError("A curve takes its function's name, so define it with def, not lambda.")
+    if name in RESPONSE_CURVES | DOSE_CURVES and name not in _defined:
+        raise FormulaError(f"{name} is a built-in curve. Give the function another name.")
+    if name in RESERVED:
+        raise FormulaError(f"{name} has its own meaning in formulas or results. Rename the function.")
+    for parameter in parameters:
+        if parameter in RESERVED or parameter.endswith(("_sd", "_mean")):
+            raise FormulaError(
+                f"{parameter} has its own meaning in formulas or results. Rename this parameter of {name}."
+            )

@@ -81,7 +81,7 @@ def hazard_piecewise(*, knots: int | list[float] = 1, at: str = "integral") -> C
 
 @family(RESPONSE_CURVES)
 def hazard_spline(*, knots: int | list[float] = 1, at: str = "integral", t0: float | None = None) -> Curve:
-    """`b0` is the log hazard at the lower boundary, and later coefficients are log ratios to it at the knots."""
+    """`b0` is the log hazard at the lower boundary, and the others are log ratios at later nodes."""
     inner = Knots.read(knots)
 
     def nodes(seen: np.ndarray) -> np.ndarray:

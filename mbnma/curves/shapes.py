@@ -45,7 +45,7 @@ def bounded_approach(name: str, axis: Axis, top: Parameter, rate: Parameter) -> 
     x = symbol(axis)
     equation = f"{top.name} (1 - exp(-rate {x})) / (1 - exp(-rate max({x})))"
     return Curve(
-        name, axis, (top, rate), function, equation, lambda x, seen: (x, np.full_like(x, seen.max()))
+        name, axis, (top, rate), function, equation, lambda x, seen: (x, np.full(x.shape, float(seen.max())))
     )
 
 
