@@ -87,7 +87,7 @@ def _check_names(name: str, parameters: list[str]) -> None:
     if name in RESERVED:
         raise FormulaError(f"{name} has its own meaning in formulas or results. Rename the function.")
     for parameter in parameters:
-        if parameter in RESERVED or parameter.endswith(("_sd", "_mean")):
+        if parameter in RESERVED or parameter.endswith(("_sd", "_mean", "_z")):
             raise FormulaError(
                 f"{parameter} has its own meaning in formulas or results. Rename this parameter of {name}."
             )

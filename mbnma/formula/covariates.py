@@ -140,9 +140,7 @@ def _categories(modifier: Modifier, studies: np.ndarray, levels: list[str]) -> C
 
 
 def _levels(cells: pd.Series) -> list[str]:
-    """The categories in use, in a categorical's own order and otherwise sorted."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return list(dict.fromkeys(map(_label, cells.cat.remove_unused_categories().cat.categories)))
+    """The categories in use, with numbers in their order and then text in its own."""
     labels = pd.Series(sorted(set(map(_label, cells))))
     return list(labels[pd.to_numeric(labels, errors="coerce").sort_values(kind="stable").index])
 

@@ -56,7 +56,7 @@ def test_the_order_of_categories():
     codes = np.repeat([10.0, 2, 1, 2], 2)
     assert columns("C(age)", codes).names == ("C(age)[2]", "C(age)[10]")
     assert_allclose(columns("C(age)", codes).at({"age": 10}), [-0.5, 0.75])
-    assert columns("C(age)", pd.Categorical(codes, [7, 10, 2, 1])).names == ("C(age)[2]", "C(age)[1]")
+    assert columns("C(age)", pd.Categorical(codes, [7, 10, 2, 1])).names == ("C(age)[2]", "C(age)[10]")
 
 
 def test_a_columns_name_is_never_read_as_code():
