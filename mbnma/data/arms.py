@@ -112,7 +112,8 @@ def label_arms(sheet: Sheet, treatment: np.ndarray, arms: np.ndarray) -> np.ndar
         names[members] = [tag if tag.startswith(f"{name} (") else f"{name} ({tag})" for tag in own]
     if copies:
         sheet.faults.notes.append(
-            f"Arms with identical data are counted separately; check that they are no copies: {listed(sorted(copies))}."
+            "Arms with identical data are counted separately, so check that they are not copies: "
+            f"{listed(sorted(copies))}."
         )
     sheet.faults.at(
         heads[groups.repeats(sheet["study"][heads], names)[0]],

@@ -27,6 +27,7 @@ class Choices:
     absolute: bool | None
     likelihood: str | None
     longitudinal: bool | None
+    contrasts: bool | None
     censoring: str
     ci_level: float
 
@@ -35,8 +36,9 @@ class Choices:
             raise DataError(f"censoring= is 'half' or 'end', not {self.censoring!r}.")
         if not isinstance(self.ci_level, float) or not 0 < self.ci_level < 1:
             raise DataError(f"ci_level= is a probability such as 0.95, not {self.ci_level!r}.")
-        if self.longitudinal not in (None, True, False):
-            raise DataError(f"longitudinal= is True, False or None, not {self.longitudinal!r}.")
+        for name, value in (("longitudinal", self.longitudinal), ("contrasts", self.contrasts)):
+            if not isinstance(value, bool | np.bool_ | None):
+                raise DataError(f"{name}= is True, False or None, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def build(source: Source, given: Mapping[str, object], reading: Reading, choices
         raise faults.error()
     arms = arming.find_arms(sheet, named, survival=likelihood == "survival")
     if likelihood == "normal":
-        outcome = normal_outcome(sheet, arms, choices.ci_level)
+        outcome = normal_outcome(sheet, arms, choices.ci_level, choices.contrasts)
     elif likelihood == "survival":
         outcome = survival_outcome(sheet, arms, choices.censoring)
     else:
@@ -212,7 +214,7 @@ def _assemble(
     )
     settings: dict[str, Any] = {role: role if role in stored else None for role in roles.ROLES}
     settings |= {"reference": reference, "likelihood": likelihood, "longitudinal": longitudinal}
-    settings |= {"censoring": choices.censoring, "absolute": False}
+    settings |= {"censoring": choices.censoring, "absolute": False, "contrasts": bool(blank.any())}
     if longitudinal and likelihood == "normal":
         stored["absolute"], settings["absolute"] = absolute, "absolute"
     others = {}

@@ -109,7 +109,7 @@ def _matrix(sheet: Sheet, rows: np.ndarray, times: np.ndarray, where: str) -> np
     np.fill_diagonal(matrix, 1.0)
     faults.at(
         rows[np.abs(matrix[early, late] - value[rows]) > 1e-6],
-        "the correlation conflicts with another row for the same two visits, or is not 1 for a visit with itself.",
+        "the correlation conflicts with another row, or is not 1 for a visit with itself.",
     )
     if absent := [f"{times[a]:g} and {times[b]:g}" for a, b in np.argwhere(np.triu(np.isnan(matrix)))[:5]]:
         total = counted(np.isnan(matrix).sum() // 2, "pair")

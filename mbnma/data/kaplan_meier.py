@@ -9,7 +9,15 @@ import numpy as np
 from mbnma.data import guyot
 from mbnma.data.cells import label
 from mbnma.data.faults import MAX_ROWS, MAX_VISITS, counted
-from mbnma.data.patients import Arm, Intervals, arm_rows, count_intervals, read_timed, split_keywords
+from mbnma.data.patients import (
+    Arm,
+    Intervals,
+    arm_rows,
+    check_design,
+    count_intervals,
+    read_timed,
+    split_keywords,
+)
 from mbnma.data.read import Source
 from mbnma.data.roles import DESIGN_ROLES
 from mbnma.data.sheet import Sheet
@@ -33,6 +41,7 @@ def km_intervals(
     if "at_risk_column" in given:
         given["at_risk"] = given.pop("at_risk_column")
     points = read_timed(curves, reading, given, ["survival"], "The table of curves")
+    check_design(points, passed)
     keys = [role for role in ("study", "treatment", "arm") if role in points]
     if "treatment" not in points:
         keys += [role for role in ("agent", "dose") if role in points]
@@ -65,7 +74,8 @@ def km_intervals(
             arms.append((extras[key(about)] | about, *_patients(points, risks, curve, own, name)))
     for rows in numbers.values():
         points.faults.add(
-            f"No curve has the labels of row {risks.faults.rows[rows[0]]} of the numbers at risk ({listed(risks[role][rows[0]] for role in keys)})."
+            f"No curve has the labels of row {risks.faults.rows[rows[0]]} of the numbers "
+            f"at risk ({listed(risks[role][rows[0]] for role in keys)})."
         )
     points.faults.stop()
     points.faults.notes.insert(
@@ -112,7 +122,8 @@ def _repaired(points: Sheet, rows: np.ndarray, name: str) -> tuple[np.ndarray, n
     faults.at(
         rows[np.abs(survival - raw) > _NOISE],
         lambda i: (
-            f"survival {points['survival'][i]:g} at time {points['time'][i]:g} is too far from a falling curve between 1 and 0 to be digitising noise."
+            f"survival {points['survival'][i]:g} at time {points['time'][i]:g} is too far from a "
+            "falling curve between 1 and 0 to be digitising noise."
         ),
     )
     faults.at(rows[raw_time < -_NOISE * time[-1]], "the time is too far below 0 to be digitising noise.")

@@ -18,7 +18,16 @@ from mbnma.data.read import READING, Reading, Source
 from mbnma.data.roles import ROLES, check_keywords
 from mbnma.errors import DataError
 
-_MEANING = ("reference", "absolute", "correlations", "censoring", "likelihood", "longitudinal", "ci_level")
+_MEANING = (
+    "reference",
+    "absolute",
+    "correlations",
+    "censoring",
+    "likelihood",
+    "longitudinal",
+    "contrasts",
+    "ci_level",
+)
 
 
 class Network:
@@ -43,6 +52,9 @@ class Network:
         Settles columns that fit more than one.
     longitudinal : bool, optional
         Where each arm has one visit, whether the times form a time course or are only the follow-up.
+    contrasts : bool, optional
+        Whether a study with one empty `y` reports contrasts against that arm. By default it does,
+        unless its values look like the other studies' arm means.
     ci_level : float
         The coverage of the confidence intervals in `lower` and `upper`.
     sheet : str or int, optional
@@ -91,6 +103,7 @@ class Network:
         censoring: str = "half",
         likelihood: str | None = None,
         longitudinal: bool | None = None,
+        contrasts: bool | None = None,
         ci_level: float = 0.95,
         sheet: str | int | None = None,
         sep: str | None = None,
@@ -102,7 +115,9 @@ class Network:
         stated = bool(absolute) if isinstance(absolute, bool | np.bool_) else None
         if absolute is not None:
             roles["absolute"] = str(absolute) if stated is None else None
-        choices = Choices(as_label(reference), stated, likelihood, longitudinal, censoring, ci_level)
+        choices = Choices(
+            as_label(reference), stated, likelihood, longitudinal, contrasts, censoring, ci_level
+        )
         tables = build(data, roles, Reading(sheet, sep, decimal, encoding), choices)
         self.likelihood, self.reference = tables.likelihood, tables.reference
         self.longitudinal = tables.longitudinal

@@ -52,7 +52,7 @@ def count_outcome(sheet: Sheet, likelihood: str) -> Outcome:
     return Outcome(columns, columns, np.ones(len(sheet), dtype=bool), information)
 
 
-def normal_outcome(sheet: Sheet, arms: np.ndarray, ci_level: float) -> Outcome:
+def normal_outcome(sheet: Sheet, arms: np.ndarray, ci_level: float, contrasts: bool | None) -> Outcome:
     """Check means or contrasts, and find each one's standard error."""
     y, studies, faults = sheet["y"], groups.group(sheet["study"]), sheet.faults
     start = sheet.numbers("time") == 0
@@ -70,6 +70,10 @@ def normal_outcome(sheet: Sheet, arms: np.ndarray, ci_level: float) -> Outcome:
     se = _standard_errors(sheet, used, contrast & ~base, ci_level)
     if base.any():
         _check_contrasts(sheet, studies, base, se)
+        if contrasts is None:
+            _check_lost_means(sheet, studies, contrast, se)
+        elif not contrasts:
+            sheet.require("y", base)
     n, sd = sheet.numbers("n"), sheet.numbers("sd")
     stored = {"y": y, "se": se} | ({"sd": sd} if "sd" in sheet else {})
     with np.errstate(all="ignore"):
@@ -117,6 +121,21 @@ def _check_contrasts(sheet: Sheet, studies: np.ndarray, base: np.ndarray, se: np
         ),
     )
     sheet.faults.notes.append(f"Read as contrasts against the arm whose y is empty: {_studies(sheet, base)}.")
+
+
+def _check_lost_means(sheet: Sheet, studies: np.ndarray, contrast: np.ndarray, se: np.ndarray) -> None:
+    """Refuse a supposed contrast that looks like an arm's mean, as when the other arm's was left out."""
+    y = sheet["y"]
+    means = np.where(contrast, np.nan, y)
+    widest = np.fmax.reduce(groups.largest(studies, means) - groups.smallest(studies, means))
+    nearer_means = np.abs(y - np.clip(y, np.fmin.reduce(means), np.fmax.reduce(means))) < np.abs(y) / 2
+    sheet.faults.at(
+        contrast & nearer_means & (np.abs(y) > 2 * widest + 3 * se),
+        lambda i: (
+            f"another arm's y is empty, so {y[i]:g} would be a contrast, but it looks like an arm's mean."
+        ),
+        "Fill in the other arm or remove it; or confirm with contrasts=True.",
+    )
 
 
 def _standard_errors(sheet: Sheet, used: np.ndarray, difference: np.ndarray, ci_level: float) -> np.ndarray:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mbnma.data import groups, roles
-from mbnma.data.build import by_arm, require_design
+from mbnma.data.build import as_label, by_arm, require_design
 from mbnma.data.faults import MAX_VISITS, Faults, counted
 from mbnma.data.read import READING, Reading, Source, read_cells
 from mbnma.data.sheet import Sheet, free_name, read_sheet
+from mbnma.data.treatments import name_treatments
 from mbnma.errors import DataError, listed
 
 _INTERVAL_ROLES = ("time", "dt", "events", "at_risk", "censored", "trials")
@@ -67,9 +68,12 @@ def read_timed(
     sheet = read_sheet(cells, bound, reading.decimal, faults)
     for role in ("study", "time", *needed):
         sheet.require(role)
-    if "treatment" in sheet and "dose" not in sheet:
-        sheet.require("treatment")
     return sheet
+
+
+def check_design(sheet: Sheet, passed: Mapping[str, Any]) -> None:
+    """Find faults of treatments now, while the rows are still the user's own and not intervals."""
+    name_treatments(sheet, as_label(passed.get("reference")))
 
 
 def arm_rows(sheet: Sheet) -> list[tuple[dict[str, Any], np.ndarray]]:
@@ -93,6 +97,7 @@ def ipd_intervals(
     given, reading, passed = split_keywords(keywords, (*roles.DESIGN_ROLES, "time", "event"))
     sheet = read_timed(source, reading, given, ["event"], "The table of patients")
     sheet.refuse("time", sheet["time"] < 0, "0 or more")
+    check_design(sheet, passed)
     sheet.faults.stop()
     arms = [(about, sheet["time"][rows], sheet["event"][rows] == 1) for about, rows in arm_rows(sheet)]
     return count_intervals(sheet, arms, width, breaks, passed)

@@ -110,7 +110,7 @@ def choose_likelihood(
     if len(fitting) > 1:
         named = {role for role in given if role in bound}
         own = {kind: named & {*OUTCOME_ROLES[kind], *_NEEDS[kind]} for kind in fitting}
-        if "normal" in own and own["normal"]:
+        if own.get("normal"):
             own["normal"] |= named & {"n"}
         fitting = [kind for kind in fitting if not any(own[kind] < other for other in own.values())]
     if len(fitting) > 1:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from mbnma.data.cells import EMPTY, label, natural
-from mbnma.data.groups import conflicts, group
+from mbnma.data.groups import conflicts, group, smallest
 from mbnma.data.roles import missing_role
 from mbnma.data.sheet import Sheet
 from mbnma.errors import listed
@@ -56,7 +56,10 @@ def _with_doses(sheet: Sheet, reference: str | None) -> dict[str, np.ndarray]:
         zero |= blank & (_among(treatment, controls) | _among(agent, controls))
     sheet.require("dose", ~zero)
     sheet.refuse("dose", dose < 0, "0 or more")
-    dose = np.where(zero, 0.0, dose)
+    # Doses that differ only by rounding error, as after a change of units, are one dose.
+    printed = np.array([f"{value:.12g}" for value in np.where(zero, 0.0, dose)], dtype=object)
+    alike = group(printed)
+    dose = smallest(alike, np.where(zero, 0.0, dose))[alike]
     for role in ("treatment", "agent"):
         if role in sheet:
             sheet.require(role, ~zero)
@@ -71,7 +74,7 @@ def _with_doses(sheet: Sheet, reference: str | None) -> dict[str, np.ndarray]:
     if "agent" not in sheet:
         agent = np.full(len(sheet), _sole_agent(sheet, active), dtype=object)
     if "treatment" not in sheet:
-        treatment = np.array([f"{a} {d:.12g}" for a, d in zip(agent, dose, strict=True)], dtype=object)
+        treatment = agent + " " + printed
     if zero.any():
         given = set(sheet.labels("treatment" if "treatment" in sheet else "agent")[zero]) - {""}
         name = _control_name(given, in_use, reference)
