@@ -11,6 +11,7 @@ _EXPORTS = {
     "Model": "mbnma.api",
     "Fit": "mbnma.api",
     "fit": "mbnma.api",
+    "compare": "mbnma.api.scoring",
     "curve": "mbnma.curves",
 }
 

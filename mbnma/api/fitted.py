@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mbnma.api.base import FitBase
+from mbnma.api.scoring import Scoring
 from mbnma.results.summary import summary
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 
 class Fit(
+    Scoring,
     FitBase,
 ):
     """A model with its posterior draws. `Model.fit` and `mbnma.fit` make one."""

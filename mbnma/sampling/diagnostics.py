@@ -49,6 +49,15 @@ class Diagnostics:
     def converged(self) -> bool:
         return not self.problems
 
+    @property
+    def usable(self) -> bool:
+        """Whether the draws are good enough for one average, though perhaps not for intervals."""
+        return bool(
+            (self.r_hat <= 1.05).all()
+            and (self.ess_bulk >= 100).all()
+            and self.divergences <= self.draws / 100
+        )
+
     def __repr__(self) -> str:
         if problems := self.problems:
             return f"NOT CONVERGED, so do not rely on these results: {'; '.join(problems)}."

@@ -15,10 +15,10 @@ MOST_SKEW = 0.6
 REFRESH_DRAWS = 100
 
 
-def pilot(target: Target) -> Whitening:
+def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
     """Alternate between the mode of the latent coefficients and the marginal mode of the hyperparameters."""
     size = target.n_hyper
-    point = np.r_[np.zeros(size), target.coordinates.latent_start()]
+    point = target.coordinates.start() if start is None else start
     with np.errstate(all="ignore"):
         point, whitening = _latent_mode(target, point)
         for _ in range(MOST_ROUNDS if size else 0):
@@ -27,7 +27,9 @@ def pilot(target: Target) -> Whitening:
             point, whitening = _latent_mode(target, point)
             if np.abs(move).max() < 0.1:
                 break
-        return _shaped(target, whitening) if size else whitening
+        whitening = _shaped(target, whitening) if size else whitening
+    target.whiten(whitening)
+    return whitening
 
 
 def refreshed(target: Target, plain: np.ndarray) -> Whitening:
@@ -47,13 +49,19 @@ def approximation(target: Target, plain: np.ndarray) -> tuple[np.ndarray, np.nda
     design = target.design
     theta = np.moveaxis(target.plain.evaluate(plain, "theta")[0].reshape(-1, *target.shape), 1, 0)
     eta, slopes = response_slopes(design, dict(zip(design.parameters, theta, strict=True)))
-    u, z = design.likelihood.linearise(eta, slopes, target.variables(numeric, plain))
-    arm = design.network.rows["arm_index"].to_numpy()
-    information = numeric.segment_sum(u[:, None] * u, arm, target.shape[1])
-    pull = numeric.segment_sum(u * z, arm, target.shape[1]) + (information * theta).sum(1)
-    return np.nan_to_num(information.mean(-2), posinf=0, neginf=0), np.nan_to_num(
-        pull.mean(-2), posinf=0, neginf=0
-    )
+    values = target.coordinates.variables(numeric, plain)[0]
+    if target.left_out is None:
+        u, z = design.likelihood.linearise(eta, slopes, values)
+    else:
+        # Leaving out a row is giving it a coefficient of its own, which is then projected out.
+        arms, row = target.left_out
+        u, z = design.likelihood.linearise(eta, np.r_[slopes, [np.broadcast_to(row, eta.shape)]], values)
+        u, own = u[:-1], u[-1] / (np.linalg.norm(u[-1], axis=-1, keepdims=True) if row.any() else 1)
+        u = (u - numeric.total(u * own) * own) * (1 - arms)
+    information = numeric.segment_sum(u[:, None] * u, target.row_arm, target.shape[1])
+    pull = numeric.segment_sum(u * z, target.row_arm, target.shape[1]) + (information * theta).sum(1)
+    information, pull = (np.nan_to_num(x.mean(-2), posinf=0, neginf=0) for x in (information, pull))
+    return information, pull
 
 
 def _latent_mode(target: Target, point: np.ndarray) -> tuple[np.ndarray, Whitening]:
@@ -61,7 +69,7 @@ def _latent_mode(target: Target, point: np.ndarray) -> tuple[np.ndarray, Whiteni
     size, lengths = target.n_hyper, np.r_[0, 0.5 ** np.arange(14)]
     for _ in range(MOST_STEPS):
         whitening = Whitening(*approximation(target, point[None]), point[:size], np.eye(size), np.zeros(size))
-        target.whitened.set(**whitening.settings())
+        target.whiten(whitening)
         (proposal,) = target.whitened.evaluate(np.zeros(target.size), "plain")
         tried = point + lengths[:, None] * np.nan_to_num(proposal - point)
         density = np.nan_to_num(target.plain.evaluate(tried, "log_density")[0][:, 0], nan=-np.inf)

@@ -26,6 +26,14 @@ def sample(design: Design, settings: Settings, report: Report | None = None) -> 
     if settings.seed is None:
         settings = replace(settings, seed=int(np.random.default_rng().integers(2**31)))
     target = Target(design)
+    pilot(target)
+    return sample_target(target, settings, report)
+
+
+def sample_target(
+    target: Target, settings: Settings, report: Report | None = None, refit: bool = False
+) -> Draws:
+    """Sample from a whitened target. A `refit` serves one held-out density, and need only be usable."""
     most_draws = MOST_VALUES // (target.size * settings.chains)
     if settings.draws + settings.tune > most_draws:
         raise MbnmaError(
@@ -33,19 +41,17 @@ def sample(design: Design, settings: Settings, report: Report | None = None) -> 
         )
     most_draws = min(most_draws, MOST_LENGTHENING * settings.draws)
 
-    whitening = pilot(target)
     run = Run(settings.draws, settings.tune, settings.chains, settings.target_accept)
     for number, seed in enumerate(np.random.SeedSequence(settings.seed).spawn(settings.rounds), start=1):
-        target.whitened.set(**whitening.settings())
         cores = settings.cores or available_cores()
         points, statistics = run_chains(target.whitened, run, seed, cores, report and partial(report, number))
         (plain,) = target.whitened.evaluate(points, "plain")
-        variables = target.variables(numeric, plain)
-        diagnostics = diagnose(design, variables, statistics["diverging"])
-        if diagnostics.converged or number == settings.rounds:
+        variables = target.coordinates.variables(numeric, plain)[0]
+        diagnostics = diagnose(target.design, variables, statistics["diverging"])
+        if (diagnostics.usable if refit else diagnostics.converged) or number == settings.rounds:
             break
         with np.errstate(all="ignore"):
-            whitening = refreshed(target, plain)
+            target.whiten(refreshed(target, plain))
         run = _next_run(run, diagnostics, number, most_draws)
     return Draws(variables, statistics, diagnostics, settings, number)
 

@@ -10,3 +10,8 @@ cancellation: ContextVar[Event | None] = ContextVar("cancellation", default=None
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def stop_if_cancelled() -> None:
+    if (event := cancellation.get()) and event.is_set():
+        raise InterruptedError

@@ -1,0 +1,93 @@
+"""Held-out prediction: a fit's ELPD, and the comparison of fits."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mbnma.api.base import FitBase
+from mbnma.checks.compare import clustered_se, comparison
+from mbnma.checks.scores import MOST_PARETO_K, Scores
+from mbnma.errors import MbnmaError, suggest
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
+
+class Scoring(FitBase):
+    def scores(self, unit: str = "visit") -> Scores:
+        """Return each unit's held-out log density, how it was found, and whether it rests on the prior alone."""
+        if unit not in self.known_scores:
+            from mbnma.checks.elpd import score
+
+            self.known_scores[unit] = score(self.posterior, unit)
+        return self.known_scores[unit]
+
+    def elpd(self, unit: str = "visit") -> "ELPDData":
+        """Return the expected log predictive density, as ArviZ's result.
+
+        Parameters
+        ----------
+        unit
+            What is held out. A "visit" is one row, given all the others. An "arm" is held out whole, with its
+            random effects integrated out, and a "study" likewise but for its baseline arm.
+
+        Notes
+        -----
+        Points with a high Pareto k are repaired, and `pareto_k` is that of the estimate that was kept (0 after
+        a refit). The standard error of visits is clustered by arm. See Vehtari, Gelman and Gabry (2017).
+        """
+        from arviz_stats.utils import ELPDDataLOO
+
+        table = self.scores(unit).table
+        return ELPDDataLOO(
+            elpd=float(table["elpd"].sum()),
+            se=clustered_se(table["elpd"], table["cluster"]),
+            p=float((table["lpd"] - table["elpd"]).sum()),
+            n_samples=int(np.prod(self._posterior.shape)),
+            n_data_points=len(table),
+            scale="log",
+            warning=not table["reliable"].all(),
+            good_k=MOST_PARETO_K,
+            elpd_i=table["elpd"].to_xarray(),
+            pareto_k=table["pareto_k"].to_xarray(),
+        )
+
+
+def compare(fits: Mapping[str, Scoring], unit: str = "visit", unranked: Collection[str] = ()) -> pd.DataFrame:
+    """Rank fits of the same outcomes by ELPD.
+
+    Parameters
+    ----------
+    fits
+        Fits by name.
+    unit
+        What is held out: see `Fit.elpd`.
+    unranked
+        Names of fits to show without a rank. A fit that has not converged has none either.
+
+    Returns
+    -------
+    DataFrame
+        `rank` (1 is best), `elpd`, its `se`, `elpd_diff` from the best and its `dse`, `p_loo`, `converged` and a
+        `note`. Units that a ranked fit predicts from its prior alone are not counted: `attrs["left_out"]` lists them.
+    """
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Scoring) for fit in fits.values())):
+        raise MbnmaError('compare takes fits by name, as in compare({"common": a, "random": b}).')
+    if unknown := [name for name in unranked if name not in fits]:
+        raise MbnmaError(
+            f"unranked names {unknown[0]!r}, which is not among the fits. {suggest(unknown[0], fits)}"
+        )
+    converged = pd.Series({name: fit.converged for name, fit in fits.items()})
+    table = comparison(
+        {name: fit.scores(unit) for name, fit in fits.items()}, {*unranked, *converged.index[~converged]}
+    )
+    table.insert(len(table.columns) - 1, "converged", converged)
+    left_out = table.attrs["left_out"]
+    for name in table.index:
+        notes = ["not converged"] * (not converged[name]) + [table.loc[name, "note"]]
+        if left_out and name == table.index[0]:
+            notes.append(f"{len(left_out)} units that rest on a prior are left out: see attrs['left_out']")
+        table.loc[name, "note"] = "; ".join(filter(None, notes))
+    return table

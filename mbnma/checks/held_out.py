@@ -1,0 +1,95 @@
+"""The density of a unit that importance sampling cannot reach from the posterior's own draws.
+
+Without the unit, the posterior moves and widens. The whitening follows it: in standard coordinates the full
+and the held-out posterior are both close to a standard normal, so the full one's draws, carried there, have
+nearly even weights. Their mean is the ratio of the two marginal likelihoods, which is the held-out density
+with the unit's own random effects integrated out. Where even that fails, the held-out posterior is sampled.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from mbnma.checks.importance import Estimate, bridge, importance
+from mbnma.checks.units import Units
+from mbnma.results.posterior import Posterior
+from mbnma.sampling.draws import Settings
+from mbnma.sampling.pilot import approximation, pilot, refreshed
+from mbnma.sampling.sample import sample_target
+from mbnma.sampling.target import Target, Whitening
+from mbnma.sampling.threads import stop_if_cancelled
+
+MOST_ERROR = 0.1
+FEW_DRAWS, MANY_DRAWS, WHITENING_DRAWS = 1000, 4000, 40
+
+
+class HeldOut:
+    def __init__(self, posterior: Posterior, units: Units) -> None:
+        self.units, self.seed = units, posterior.seed
+        self.target = Target(posterior.design, partial=True)
+        self.plain = _thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
+        self.anchors = _thinned(self.plain, WHITENING_DRAWS)
+        self.whitening = replace(refreshed(self.target, self.plain), **self._likelihoods())
+        self.points, self.density = self._carried(self.whitening)
+
+    def estimate(self, unit: int) -> Estimate:
+        """Try ever more costly ways, until one is reliable."""
+        stop_if_cancelled()
+        with np.errstate(all="ignore"):
+            self._leave_out(unit)
+            self.target.whiten(replace(self.whitening, **self._likelihoods()))
+            step = max(1, len(self.points) // FEW_DRAWS)
+            estimate = importance(self.density[::step] - self._log_density(self.points[::step]), "whitened")
+            if estimate.within(MOST_ERROR / 2):
+                return estimate
+
+            # The hyperparameters may have moved too. The two pilots err alike, so their errors cancel.
+            points, density = self._piloted
+            self._leave_out(unit)
+            pilot(self.target, self.plain.mean(0))
+            estimate = importance(density - self._log_density(points), "whitened")
+            return estimate if estimate.within(MOST_ERROR / 2) else self._refit(unit)
+
+    def _refit(self, unit: int) -> Estimate:
+        seed = int(np.random.SeedSequence([self.seed, unit]).generate_state(1)[0])
+        draws = sample_target(self.target, Settings(500, seed=seed, target_accept=0.9, rounds=3), refit=True)
+        plain = _thinned(
+            self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
+        )
+        held_out = refreshed(self.target, plain)
+        points, density = self._carried(held_out, plain)
+        at_full = self.density - self._log_density(self.points)
+        self.target.leave_out()
+        self.target.whiten(self.whitening)
+        estimate = bridge(at_full, self._log_density(points) - density)
+        return estimate if draws.diagnostics.usable else replace(estimate, error=np.inf)
+
+    @cached_property
+    def _piloted(self) -> tuple[np.ndarray, np.ndarray]:
+        self.target.leave_out()
+        return self._carried(pilot(self.target, self.plain.mean(0)))
+
+    def _likelihoods(self) -> dict[str, np.ndarray]:
+        return dict(zip(("information", "pull"), approximation(self.target, self.anchors), strict=True))
+
+    def _carried(
+        self, whitening: Whitening, plain: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return draws in a whitening's standard coordinates, and their log density there."""
+        self.target.whiten(whitening)
+        points = self.target.standardise(self.plain if plain is None else plain)
+        return points, self._log_density(points)
+
+    def _leave_out(self, unit: int) -> None:
+        self.target.leave_out(**{"row" if self.units.name == "visit" else "arms": self.units.of_row == unit})
+
+    def _log_density(self, points: np.ndarray) -> np.ndarray:
+        # A point at which the density cannot be evaluated lies outside the support.
+        return np.nan_to_num(
+            self.target.whitened.evaluate(points, "log_density")[0][:, 0], nan=-np.inf, neginf=-np.inf
+        )
+
+
+def _thinned(draws: np.ndarray, size: int) -> np.ndarray:
+    return draws[:: max(1, len(draws) // size)]
