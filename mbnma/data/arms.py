@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from mbnma.data import groups
-from mbnma.data.cells import encode, natural
+from mbnma.data.cells import encode, in_order
 from mbnma.data.faults import MAX_ARMS, MAX_VISITS
 from mbnma.data.roles import lookalikes, missing_role
 from mbnma.data.sheet import Sheet
@@ -173,5 +173,5 @@ def note_lone_studies(sheet: Sheet, treatment: np.ndarray) -> None:
     if len(lone):
         sheet.faults.notes.append(
             "Studies of a single treatment are kept, but say nothing about relative effects: "
-            f"{listed(sorted(lone, key=natural))}."
+            f"{listed(in_order(lone))}."
         )

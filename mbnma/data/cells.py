@@ -13,7 +13,8 @@ FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n", "0"], 0.0
 )
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x00"))
+_TYPED: dict[int, str | None] = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x00"))
+_TYPED |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # Full-width letters and digits.
 _MINUS = dict.fromkeys(map(ord, "\u2212\u2010\u2011\u2012\u2013\u2014"), "-")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _NUMBER = {
@@ -28,8 +29,8 @@ _NUMBER = {
 def label(cell: object) -> str:
     """Return a cell as text without stray spaces: "" if it is missing, and "4" for 4.0."""
     if isinstance(cell, str):
-        if not cell.isascii():
-            cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE))
+        if not cell.isascii() or "\x00" in cell:
+            cell = unicodedata.normalize("NFC", cell.translate(_TYPED))
         return " ".join(cell.split())
     if cell is None or cell is pd.NA or cell is pd.NaT:
         return ""
@@ -57,6 +58,11 @@ def natural(name: str) -> tuple[list[str | float], str]:
     """Sort key under which S2 comes before S10."""
     parts = re.split(r"(\d+(?:\.\d+)?)", name.casefold())
     return [float(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Return the distinct labels in natural order."""
+    return sorted(set(names), key=natural)
 
 
 def encode(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

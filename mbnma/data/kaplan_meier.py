@@ -45,7 +45,7 @@ def km_intervals(
     keys = [role for role in ("study", "treatment", "arm") if role in points]
     if "treatment" not in points:
         keys += [role for role in ("agent", "dose") if role in points]
-    reading = replace(reading, sheet=given.get("at_risk_sheet"))
+    reading = replace(reading, sheet=given.get("at_risk_sheet"), sheet_keyword="at_risk_sheet")
     risks = read_timed(
         at_risk, reading, given, ["at_risk"], "The table of numbers at risk", ["total_events"], keys
     )
@@ -149,6 +149,12 @@ def _patients(
         points.faults.add(
             f"The curve of {name} ends at {end:g}, but patients are still at risk at {marks[beyond][-1]:g}. "
             "Digitise it to its end, and give both tables in one unit of time."
+        )
+    surviving = at_risk[0] * np.interp(marks[-1], *curve)
+    if end > 5 * marks[-1] and at_risk[-1] < surviving / 2:
+        points.faults.add(
+            f"Most patients of {name} would be censored by time {marks[-1]:g}, though its curve runs to "
+            f"{end:g}. Give both tables in one unit of time."
         )
     # The curve shows where follow-up ended better than a later count of nobody does.
     keep = np.concatenate([[True], at_risk[:-1] > 0]) & ((marks <= end) | (at_risk > 0))

@@ -57,7 +57,7 @@ class Network:
         unless its values look like the other studies' arm means.
     ci_level : float
         The coverage of the confidence intervals in `lower` and `upper`.
-    sheet : str or int, optional
+    sheet, correlations_sheet : str or int, optional
         The sheet of a workbook, by name or position from 0, or the object of an .rda file.
     sep, decimal, encoding : str, optional
         The separator, decimal mark and encoding of a text file.
@@ -106,12 +106,13 @@ class Network:
         contrasts: bool | None = None,
         ci_level: float = 0.95,
         sheet: str | int | None = None,
+        correlations_sheet: str | int | None = None,
         sep: str | None = None,
         decimal: str | None = None,
         encoding: str = "utf-8-sig",
         **roles: str | None,
     ) -> None:
-        check_keywords(roles, (*ROLES, *_MEANING, *READING))
+        check_keywords(roles, (*ROLES, *_MEANING, *READING, "correlations_sheet"))
         stated = bool(absolute) if isinstance(absolute, bool | np.bool_) else None
         if absolute is not None:
             roles["absolute"] = str(absolute) if stated is None else None
@@ -128,7 +129,9 @@ class Network:
         self.correlations: list[np.ndarray] | None = None
         if correlations is not None:
             self.correlations, notes = read_correlations(
-                correlations, Reading(None, sep, decimal, encoding), tables
+                correlations,
+                Reading(correlations_sheet, sep, decimal, encoding, "correlations_sheet"),
+                tables,
             )
             self.notes += tuple(notes)
 
@@ -236,7 +239,7 @@ class Network:
         table = self.table[mask].drop(columns=["absolute"] if self.settings["absolute"] else [])
         for name, values in self.covariates.items():
             table[name] = values.to_numpy()[self._table_arms[mask]]
-        settings = self.settings | {"longitudinal": False, "absolute": False}
+        settings: dict[str, Any] = self.settings | {"longitudinal": False, "absolute": False}
         if self.reference not in set(table["treatment"]):
             notes.append(f"The former reference, {self.reference}, has no visit then.")
             settings["reference"] = None

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from mbnma.data import groups
-from mbnma.data.cells import natural
+from mbnma.data.cells import in_order
 from mbnma.data.faults import counted
 from mbnma.data.sheet import Sheet
 from mbnma.errors import listed
@@ -26,7 +26,7 @@ class Outcome:
 
 
 def _studies(sheet: Sheet, mask: np.ndarray) -> str:
-    return listed(sorted(set(sheet["study"][mask]), key=natural))
+    return listed(in_order(sheet["study"][mask]))
 
 
 def count_outcome(sheet: Sheet, likelihood: str) -> Outcome:

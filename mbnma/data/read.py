@@ -5,6 +5,7 @@ import io
 import os
 import re
 import warnings
+import zipfile
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +23,7 @@ type Source = pd.DataFrame | str | os.PathLike[str]
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _TITLE_ROWS = 30
+_LONGEST_HEADER = 4_000
 READING = ("sheet", "sep", "decimal", "encoding")
 
 
@@ -33,6 +35,7 @@ class Reading:
     sep: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    sheet_keyword: str = "sheet"
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -72,9 +75,9 @@ def read_cells(source: Source, reading: Reading, expected: Iterable[str]) -> Cel
             raise DataError(f"{path.name} is larger than the limit of {MAX_BYTES // 10**6} MB.")
         match path.suffix.lower():
             case ".xlsx" | ".xlsm":
-                return _from_excel(path, reading.sheet, keys)
+                return _from_excel(path, reading, keys)
             case ".rds" | ".rda" | ".rdata":
-                return _from_r(path, reading.sheet)
+                return _from_r(path, reading)
             case ".xls" | ".xlsb" | ".ods" | ".numbers":
                 raise DataError(f"{path.suffix} files are not read: save {path.name} as .xlsx or .csv.")
         return _from_text(path, reading, keys)
@@ -189,17 +192,19 @@ def _from_text(path: Path, reading: Reading, keys: Collection[str]) -> Cells:
     def split(lines: Iterable[str], sep: str) -> Iterable[list[str]]:
         return csv.reader(lines, delimiter=sep, skipinitialspace=True)
 
-    top = list(islice(filter(str.strip, io.StringIO(text)), _TITLE_ROWS))
+    top = [line[:_LONGEST_HEADER] for line in islice(filter(str.strip, io.StringIO(text)), _TITLE_ROWS)]
     sep = reading.sep or max(_SEPARATORS, key=lambda sep: _header(list(split(top, sep)), keys)[0][0])
     return _from_grid(split(io.StringIO(text), sep), keys, sep)
 
 
-def _chosen[T](tables: dict[str, T], sheet: str | int | None, path: Path) -> T:
-    names = list(tables)
+def _chosen[T](tables: dict[str, T], reading: Reading, path: Path) -> T:
+    names, sheet = list(tables), reading.sheet
     if not names:
         raise DataError(f"{path.name} holds no table.")
     if sheet is None and len(names) > 1:
-        raise DataError(f"{path.name} holds several tables ({listed(names)}): choose one with sheet=.")
+        raise DataError(
+            f"{path.name} holds several tables ({listed(names)}): choose one with {reading.sheet_keyword}=."
+        )
     if str(sheet) in tables:
         return tables[str(sheet)]
     if sheet is None or (isinstance(sheet, int) and 0 <= sheet < len(names)):
@@ -207,23 +212,29 @@ def _chosen[T](tables: dict[str, T], sheet: str | int | None, path: Path) -> T:
     raise DataError(f"{path.name} has no sheet {sheet!r}. {suggest(sheet, names)}")
 
 
-def _from_excel(path: Path, sheet: str | int | None, keys: Collection[str]) -> Cells:
+def _from_excel(path: Path, reading: Reading, keys: Collection[str]) -> Cells:
     import openpyxl
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
+                raise DataError(f"{path.name} unpacks to more than the limit of {MAX_BYTES // 10**6} MB.")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             for page in book.worksheets:
                 page.reset_dimensions()  # Stored sizes are often wrong, and would cut rows off.
-            pages = [p for p in book.worksheets if sheet is not None or any(map(any, p.values))]
-            return _from_grid(_chosen({page.title: page for page in pages}, sheet, path).values, keys)
+            pages = book.worksheets
+            if reading.sheet is None:
+                # A sheet of remarks beside the only sheet of data leaves nothing to choose.
+                found = [p for p in pages if _header(list(islice(p.values, _TITLE_ROWS)), keys)[0][0] > 1]
+                pages = found or pages
+            return _from_grid(_chosen({page.title: page for page in pages}, reading, path).values, keys)
     except DataError:
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in the zip and XML readers.
         raise DataError(f"{path.name} cannot be read as an Excel workbook: {error}.") from error
 
 
-def _from_r(path: Path, sheet: str | int | None) -> Cells:
+def _from_r(path: Path, reading: Reading) -> Cells:
     import rdata
 
     try:
@@ -234,4 +245,4 @@ def _from_r(path: Path, sheet: str | int | None) -> Cells:
         raise DataError(f"{path.name} cannot be read as an R data file: {error}.") from error
     objects = content if isinstance(content, dict) else {path.stem: content}
     frames = {str(name): value for name, value in objects.items() if isinstance(value, pd.DataFrame)}
-    return _from_frame(_chosen(frames, sheet, path))
+    return _from_frame(_chosen(frames, reading, path))

@@ -153,16 +153,17 @@ def _decimal_mark(columns: Mapping[str, np.ndarray], sep: str | None, faults: Fa
 
 
 def _one_spelling(names: np.ndarray, role: str, faults: Faults) -> np.ndarray:
-    """Give labels that differ only in letter case their commonest spelling."""
+    """Give labels that differ only in letter case or a closing full stop their commonest spelling."""
     counts = Counter(names)
+    keys = {name: name.casefold().rstrip(".") or name for name in counts}
     chosen: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        chosen.setdefault(name.casefold(), name)
+        chosen.setdefault(keys[name], name)
     if len(chosen) == len(counts):
         return names
-    changes = [f"{n!r} as {chosen[n.casefold()]!r}" for n in sorted(counts) if n != chosen[n.casefold()]]
-    faults.notes.append(f"Labels that differ only in letter case are one {role}: read {listed(changes)}.")
-    return np.array([chosen[name.casefold()] for name in names], dtype=object)
+    changes = [f"{name!r} as {chosen[keys[name]]!r}" for name in sorted(counts) if name != chosen[keys[name]]]
+    faults.notes.append(f"Spellings of one {role} are merged: read {listed(changes)}.")
+    return np.array([chosen[keys[name]] for name in names], dtype=object)
 
 
 def free_name(name: str, roles: Collection[str], others: Collection[str]) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mbnma.data.cells import natural
+from mbnma.data.cells import in_order
 from mbnma.data.faults import counted
 from mbnma.data.outcomes import Outcome
 from mbnma.data.sheet import Sheet
@@ -93,7 +93,7 @@ def _note_long_ends(sheet: Sheet, inner: np.ndarray, unknown: np.ndarray) -> Non
         sheet.faults.notes.append(
             f"The last interval is long (up to {dt[long].max():.3g}) and its censoring unknown in "
             f"{counted(long.sum(), 'arm')}, which biases the late hazard down; give a censored column or "
-            f"remove those rows: {listed(sorted(set(sheet['study'][long]), key=natural))}."
+            f"remove those rows: {listed(in_order(sheet['study'][long]))}."
         )
 
 

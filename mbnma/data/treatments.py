@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from mbnma.data.cells import EMPTY, label, natural
+from mbnma.data.cells import EMPTY, in_order, label
 from mbnma.data.groups import conflicts, group, smallest
 from mbnma.data.roles import missing_role
 from mbnma.data.sheet import Sheet
@@ -27,7 +27,9 @@ def name_treatments(sheet: Sheet, reference: str | None) -> dict[str, np.ndarray
             sheet.require(role)
         named.setdefault("treatment", sheet.labels("agent"))
     if "agent" in named and "treatment" in sheet:
-        _one_each(sheet, "treatment", named["treatment"], "agent", named["agent"], "Give each its own label.")
+        # An unreadable dose is reported already, and leaves it open whether the row is a control.
+        known = np.where(np.isnan(named.get("dose", 0.0)), "", named["treatment"])
+        _one_each(sheet, "treatment", known, "agent", named["agent"], "Give each its own label.")
     if "agent_class" in sheet:
         named["agent_class"] = _classes(sheet, named)
     return named
@@ -87,7 +89,7 @@ def _with_doses(sheet: Sheet, reference: str | None) -> dict[str, np.ndarray]:
 
 
 def _control_name(given: set[str], in_use: set[str], reference: str | None) -> str:
-    free = sorted((name for name in given if name.casefold() not in in_use), key=natural)
+    free = in_order(name for name in given if name.casefold() not in in_use)
     for wanted in ((reference or "").casefold(), *PLACEBO):
         for name in free:
             if name.casefold() == wanted:
@@ -120,7 +122,7 @@ def _classes(sheet: Sheet, named: dict[str, np.ndarray]) -> np.ndarray:
     stated = (given != "") & ~zero
     _one_each(sheet, owner, np.where(stated, owners, ""), "agent_class", given, "It can have only one.")
     classes = dict(zip(owners[stated], given[stated], strict=True))
-    if unclassed := sorted(set(owners[~zero]) - classes.keys(), key=natural):
+    if unclassed := in_order(set(owners[~zero]) - classes.keys()):
         sheet.faults.notes.append(f"Each {owner} without a class is a class of its own: {listed(unclassed)}.")
     # Dose-0 rows often carry the class of their study's drug, which must not make placebo a member.
     if len(own := set(given[zero]) - {"", *classes.values()}) == 1:

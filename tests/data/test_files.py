@@ -76,6 +76,10 @@ def test_excel(visits, counts, tmp_path, same, refusal):
     assert "Did you mean 'Weight'" in refusal(path, sheet="Wieght")
     same(Network(counts), Network(path, sheet=0))
     same(Network(visits), Network(path, sheet="Weight"))
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Extracted twice"]}).to_excel(book, sheet_name="Read me")
+        counts.to_excel(book, sheet_name="Response", index=False)
+    same(Network(counts), Network(path))
 
 
 def test_r_files(counts, tmp_path, same):

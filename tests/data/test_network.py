@@ -46,7 +46,7 @@ def test_codes_strings_and_categories_agree(counts, same):
 
 
 def test_stray_spaces_and_letter_case_make_no_new_treatment(counts, same):
-    messy = Network(counts.assign(treatment=["A ", "B", "A", "\xa0C", "c", " B", "C"]))
+    messy = Network(counts.assign(treatment=["A ", "B.", "\uff21", "\xa0C", "c", " B", "C"]))
     same(Network(counts), messy)
     assert "'c' as 'C'" in " ".join(messy.notes)
 

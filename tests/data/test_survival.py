@@ -142,6 +142,7 @@ def test_more_than_noise_is_refused(refusal):
         (curves.assign(survival=1 - curves.survival), numbers, "rises"),
         (curves.assign(survival=curves.survival.mask(curves.index == 5, 0.2)), numbers, "row 5"),
         (curves.assign(time=curves.time / 12), numbers, "one unit of time"),
+        (curves.assign(time=curves.time * 30), numbers, "one unit of time"),
         (curves, numbers[numbers.time > 0], "start at time 0"),
         (curves, numbers.replace({"A": "B"}), "no numbers at risk"),
         (curves, numbers.assign(at_risk=numbers.at_risk.mask(numbers.index == 2, 99)), "row 2"),
