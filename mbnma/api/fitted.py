@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mbnma.api.base import FitBase
+from mbnma.api.checks import Checks
 from mbnma.api.scoring import Scoring
 from mbnma.results.summary import summary
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class Fit(
+    Checks,
     Scoring,
     FitBase,
 ):
