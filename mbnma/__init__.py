@@ -13,6 +13,13 @@ _EXPORTS = {
     "fit": "mbnma.api",
     "compare": "mbnma.api.scoring",
     "curve": "mbnma.curves",
+    "simulate": "mbnma.workflow.simulation.scenario",
+    "Scenario": "mbnma.workflow.simulation.scenario",
+    "ladder": "mbnma.workflow.ladder",
+    "Ladder": "mbnma.workflow.ladder",
+    "load": "mbnma.workflow.ladder",
+    "consistency": "mbnma.workflow.consistency",
+    "node_split": "mbnma.workflow.node_split",
 }
 
 __all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError"]

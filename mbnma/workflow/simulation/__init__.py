@@ -1,0 +1,1 @@
+"""Simulated trials, and studies of how analyses behave on them."""
