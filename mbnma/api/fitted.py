@@ -7,6 +7,7 @@ import pandas as pd
 
 from mbnma.api.base import FitBase
 from mbnma.api.checks import Checks
+from mbnma.api.saving import Saving
 from mbnma.api.scoring import Scoring
 from mbnma.results.summary import summary
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 class Fit(
     Checks,
+    Saving,
     Scoring,
     FitBase,
 ):

@@ -1,0 +1,106 @@
+"""Fit and score one step. This is what a worker does."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from mbnma.api import Fit, Model
+from mbnma.errors import MbnmaError
+from mbnma.sampling.draws import Settings
+
+FIRST_ROUNDS, LONGER_ROUNDS = 2, 3
+LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.95
+TRIAL_DRAWS = 100
+MOST_STEPS = 60  # gradients for each draw, where a posterior that the data determine well takes 7 to 15
+LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A step's fit, or the error that stood in its way."""
+
+    formula: str
+    fit: Fit | None = None
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+    dic: float = np.nan
+    error: MbnmaError | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.fit is not None and self.fit.converged
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A model to fit, unless `outcome` has its fit already, and the units to score it on."""
+
+    name: str
+    model: Model
+    settings: Settings
+    units: tuple[str, ...]
+    outcome: Outcome
+    on_trial: bool
+
+    @property
+    def finished(self) -> bool:
+        fit = self.outcome.fit
+        return fit is not None and (not fit.converged or fit.known_scores.keys() >= set(self.units))
+
+
+def step_seed(seed: int, formula: str) -> int:
+    """Return a seed that depends on neither the order of the steps nor where they run."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {formula}".encode()).digest()[:4]) // 2
+
+
+def run(job: Job) -> Outcome:
+    """Fit a step and, if it converges, score it."""
+    started, outcome = perf_counter(), job.outcome
+    try:
+        fit = outcome.fit
+        if fit is None:
+            fit, notes = _fitted(job)
+            outcome = replace(outcome, fit=fit, notes=outcome.notes + notes)
+        if fit.converged:
+            for unit in job.units:
+                fit.scores(unit)
+            if fit.network.likelihood == "survival":
+                outcome = replace(outcome, dic=float(fit.dic()["dic"]))
+    except (MbnmaError, np.linalg.LinAlgError) as error:
+        outcome = replace(outcome, fit=None, error=MbnmaError(str(error)))
+    return replace(outcome, seconds=outcome.seconds + perf_counter() - started)
+
+
+def _fitted(job: Job) -> tuple[Fit, tuple[str, ...]]:
+    """Fit a step, and run it again three times as long if need be.
+
+    The effort is bounded by counts of the sampler's work and never by the clock, so that a seed repeats it.
+    """
+
+    def fit(**changes: Any) -> Fit:
+        return job.model.fit(progressbar=False, **asdict(job.settings) | changes)
+
+    asked = job.settings
+    if job.on_trial:
+        trial = fit(draws=TRIAL_DRAWS, chains=2, rounds=1)
+        if _is_laboured(trial) and not trial.converged:
+            return trial, (f"stopped after a short trial, {LABOURED}",)
+    first = fit(rounds=min(asked.rounds, FIRST_ROUNDS))
+    if first.converged:
+        return first, ()
+    if _is_laboured(first) and not first.diagnostics.usable:
+        return first, (f"not run again, {LABOURED}",)
+    longer = fit(
+        draws=LENGTHENING * asked.draws,
+        tune=LENGTHENING * asked.tune,
+        target_accept=max(asked.target_accept, CAUTIOUS_ACCEPT if first.diagnostics.divergences else 0),
+        rounds=min(asked.rounds, 1 if _is_laboured(first) else LONGER_ROUNDS),
+    )
+    return longer, ("run again, three times as long",)
+
+
+def _is_laboured(fit: Fit) -> bool:
+    return bool(fit.draws.statistics["n_steps"].mean() > MOST_STEPS)
