@@ -76,6 +76,9 @@ def _undetermined(design: Design) -> tuple[list[Entry], list[Entry]]:
         matrix = stacked(study_jacobians(design, names, seed), len(entries))
         if not len(everything := _null_space(matrix)):
             return [], []
+        # Whoever pools the effects on a shape accepts the prior on that shape in studies too short to show it.
+        if known := {each.parameter for each in design.exchangeable} & set(design.curve.names[1:]):
+            matrix = stacked(study_jacobians(design, names, seed, known), len(entries))
         nulls.append((_null_space(matrix[:, open_ended]), everything))
     refused, undetermined = (
         np.linalg.norm(min(each, key=len), axis=0) > 1e-4 for each in zip(*nulls, strict=True)

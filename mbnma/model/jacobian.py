@@ -1,6 +1,6 @@
 """How the rows of each study respond to the coefficients, once the study's own levels are projected out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,8 +23,13 @@ class StudyJacobian:
     contrasts: np.ndarray  # [row, column], with unit columns over the network before the projection
 
 
-def study_jacobians(design: Design, names: Sequence[str], seed: int) -> list[StudyJacobian]:
-    """Differentiate in the entries of the named vectors, at a random point where no effect is zero."""
+def study_jacobians(
+    design: Design, names: Sequence[str], seed: int, known: Collection[str] = ()
+) -> list[StudyJacobian]:
+    """Differentiate in the entries of the named vectors, at a random point where no effect is zero.
+
+    The study levels of the parameters in `known` are held fixed.
+    """
     point = _generic_point(design, np.random.default_rng(seed))
     theta = structure(numeric, design, complete(numeric, design, point), design.arms)
     sizes = np.array([design.scales[name].size for name in design.parameters])
@@ -37,7 +42,9 @@ def study_jacobians(design: Design, names: Sequence[str], seed: int) -> list[Stu
     norms = np.sqrt(np.abs(np.einsum("kpa,pqa,kqa->k", moves, gram, moves)))
     moves /= np.maximum(norms, 1e-4 * np.abs(slopes * sizes[:, None]).max())[:, None, None]
 
-    sides = {side.parameter: side.has_study_levels for side in design.spec.sides}
+    sides = {
+        side.parameter: side.has_study_levels and side.parameter not in known for side in design.spec.sides
+    }
     absolute, contrast = studies["absolute"].to_numpy(), studies["contrast"].to_numpy()
     edges = np.searchsorted(rows["study_index"].to_numpy(), np.arange(len(studies) + 1))
     result = []

@@ -71,13 +71,22 @@ def fitted_noise(xp: Any, design: Design, values: Values) -> dict[str, Any]:
 
 
 def random_effects(xp: Any, design: Design, values: Values, noise: Values) -> dict[str, Any]:
-    """Give standardised random effects, independent between parameters, their SDs and correlations."""
+    """Give standardised random effects, independent between parameters, their SDs and correlations.
+
+    The correlation matrix is factored as U U' with U UPPER triangular. An amplitude comes before its rates,
+    so its own z then moves no rate, and the sampler can draw it exactly given them.
+    """
     effects = {name: noise[name] * values[block_name(name, "sd")] for name in design.random}
-    for name, row in zip(design.correlated, _correlation_root(xp, design, values), strict=True):
+    position = {pair: k for k, pair in enumerate(combinations(design.correlated, 2))}
+    root: dict[str, dict[str, Any]] = {}
+    for name in reversed(design.correlated):
+        row: dict[str, Any] = {}
+        for later, other in root.items():
+            explained = sum(entry * other[key] for key, entry in row.items())
+            row[later] = (values["cor"][..., [position[name, later]]] - explained) / other[later]
+        root[name] = row | {name: xp.sqrt(np.ones(1) - sum(entry * entry for entry in row.values()))}
         sd = values[block_name(name, "sd")]
-        effects[name] = sum(
-            noise[other] * (entry * sd) for other, entry in zip(design.correlated, row, strict=False)
-        )
+        effects[name] = sum(noise[other] * (entry * sd) for other, entry in root[name].items())
     return effects
 
 
