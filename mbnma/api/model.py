@@ -21,6 +21,8 @@ from mbnma.sampling.draws import Settings
 if TYPE_CHECKING:
     import pymc
 
+    from mbnma.checks.predictive import Predictive
+
 
 def as_network(data: Any) -> Network:
     """Return a Network as it is, or read a DataFrame or a file with the default column names."""
@@ -82,6 +84,12 @@ class Model:
         from mbnma.model.graph import pymc_model
 
         return pymc_model(self.design)
+
+    def prior_predictive(self, draws: int = 2000, prob: float = 0.95, seed: int | None = None) -> "Predictive":
+        """Simulate the data from the priors alone. The result is like that of `Fit.predictive`."""
+        from mbnma.checks.predictive import prior_predictive
+
+        return prior_predictive(self.design, draws, prob, seed)
 
     def fit(self, draws: int = 1000, chains: int = 4, *, progressbar: bool = True, **settings: Any) -> Fit:
         """Sample the posterior.

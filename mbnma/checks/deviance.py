@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from mbnma.curves import namespace as numeric
 from mbnma.model.design import Design
@@ -83,7 +84,7 @@ class RowDeviance:
         return parts
 
     @cached_property
-    def _axes(self) -> np.ndarray | None:
+    def _axes(self) -> csr_array | None:
         """With `observed() + residual()` the scores lie along principal axes. This turns them back to visits."""
         likelihood, errors = self.design.likelihood, self.design.spec.errors
         if not (isinstance(likelihood, Normal) and errors.correlation == "observed" and errors.residual):
@@ -91,7 +92,7 @@ class RowDeviance:
         axes = likelihood.covariance.standardise(
             numeric, np.eye(self.design.grid.size), {"sigma": np.zeros(1)}
         )[0]
-        return axes / np.linalg.norm(axes, axis=0)
+        return csr_array(axes / np.linalg.norm(axes, axis=0))
 
 
 def deviance_table(posterior: Posterior) -> pd.DataFrame:
