@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from mbnma.api.answers import Answers
 from mbnma.api.base import FitBase
 from mbnma.api.checks import Checks
 from mbnma.api.saving import Saving
 from mbnma.api.scoring import Scoring
+from mbnma.api.survival import Survival
 from mbnma.results.summary import summary
 
 if TYPE_CHECKING:
@@ -16,9 +18,11 @@ if TYPE_CHECKING:
 
 
 class Fit(
+    Answers,
     Checks,
     Saving,
     Scoring,
+    Survival,
     FitBase,
 ):
     """A model with its posterior draws. `Model.fit` and `mbnma.fit` make one."""
