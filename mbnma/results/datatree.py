@@ -33,4 +33,10 @@ def datatree(
         groups["log_likelihood"] = xr.Dataset(
             {"observed": ((*SAMPLE, ROW), pointwise.reshape(*shape, -1))}, coords | rows
         )
-    return xr.DataTree.from_dict(groups)
+    renamed = {name: tree_name(str(name)) for name in groups["posterior"].variables if "/" in str(name)}
+    return xr.DataTree.from_dict(groups | {"posterior": groups["posterior"].rename(renamed)})
+
+
+def tree_name(name: str) -> str:
+    """Replace the slashes that a covariate's name or category may have, which a DataTree reads as a path."""
+    return name.replace("/", "\N{DIVISION SLASH}")
