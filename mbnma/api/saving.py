@@ -1,9 +1,10 @@
 """Save fits to a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from mbnma.api.base import FitBase
-from mbnma.results.storage import SavedDraws, array_paths, design_record, draws_record, installed_versions
+from mbnma.results.storage import SavedDraws, design_record, draws_record, installed_versions
 from mbnma.results.storage_file import Location, Record, write_file
 from mbnma.results.storage_tables import network_record
 
@@ -27,9 +28,10 @@ class Saving(FitBase):
 
 def save_fits(path: Location, fits: Sequence[Saving], extra: Record, log_likelihood: bool = True) -> None:
     """Write fits of one network. The first has ArviZ's usual groups, and the others are under `steps`."""
-    from mbnma.results.datatree import datatree
+    from mbnma.results.datatree import datatree, tree_name
 
-    groups, records = {}, []
+    groups: dict[str, Any] = {}
+    records = []
     needed: list[str] = []
     for number, fit in enumerate(fits):
         model, group = fit.model, f"/steps/{number}" if number else ""
@@ -38,8 +40,13 @@ def save_fits(path: Location, fits: Sequence[Saving], extra: Record, log_likelih
         described = design_record(model.design, model.given_priors)
         described |= {"notes": model.notes, "prior_driven": model.prior_driven}
         record = draws_record(model.design, fit.draws, fit.known_scores)
-        records.append(record | {"group": group, "model": described, "versions": fit.versions})
-        paths: Mapping[str, str]
-        for paths in array_paths(group, model.design, record):
-            needed += paths.values()
+        paths = {
+            part: {name: f"{group}/{part}/{tree_name(name)}" for name in arrays}
+            for part, arrays in {
+                "posterior": fit.draws.variables,
+                "sample_stats": fit.draws.statistics,
+            }.items()
+        }
+        records.append(record | paths | {"model": described, "versions": fit.versions})
+        needed += [each for part in paths.values() for each in part.values()]
     write_file(path, groups, extra | {"network": network_record(fits[0].network), "fits": records}, needed)

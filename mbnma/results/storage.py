@@ -117,17 +117,9 @@ def draws_record(design: Design, draws: Draws, scores: Mapping[str, Scores]) -> 
     }
 
 
-def array_paths(group: str, design: Design, record: Record) -> tuple[dict[str, str], dict[str, str]]:
-    """Return where a fit's random variables, and its sampler's statistics, are in the file."""
-    return (
-        {each.name: f"{group}/posterior/{each.name}" for each in design.variables},
-        {name: f"{group}/sample_stats/{name}" for name in record["statistics"]},
-    )
-
-
 def restored_draws(record: Record, design: Design, arrays: Mapping[str, np.ndarray]) -> SavedDraws:
     """Return a fit's draws, once the design has shown that it gives them the meaning that they had."""
-    in_posterior, in_statistics = array_paths(record["group"], design, record)
+    in_posterior, in_statistics = record["posterior"], record["sample_stats"]
     variables = {name: np.atleast_3d(arrays[path]) for name, path in in_posterior.items()}
     _require_same(record["model"], record["witness"], _witness(design, variables))
     statistics = {

@@ -73,7 +73,7 @@ def _names(names: list[str], most: int) -> str:
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
     def cell(value: object, column: str) -> str:
-        style = (".3g" if column.endswith(".sd") else ".1f") if isinstance(value, float) else ""
+        style = (".3g" if column.endswith(".sd") else "z.1f") if isinstance(value, float) else ""
         return "" if pd.isna(value) else format(value, style)
 
     return pd.DataFrame({name: [cell(x, str(name)) for x in column] for name, column in table.items()})

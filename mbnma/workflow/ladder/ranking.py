@@ -36,9 +36,9 @@ def ranking(outcomes: Mapping[str, Outcome], unit: str) -> pd.DataFrame:
 
 
 def within_noise(table: pd.DataFrame) -> pd.Series:
-    """Mark the ranked steps that cannot be told from the best."""
+    """Mark the steps that follow the best and cannot be told from it, up to the first that can."""
     close = -table["elpd_diff"] < np.fmax(NOISE_SES * table["dse"], NOISE_FLOOR)
-    return close & (table["rank"].fillna(0) > 1).astype(bool)
+    return close.cummin() & (table["rank"].fillna(0) > 1).astype(bool)
 
 
 def ladder_table(outcomes: Mapping[str, Outcome], unit: str) -> pd.DataFrame:
@@ -115,5 +115,10 @@ def _verdict(outcome: Outcome) -> str:
     if outcome.fit is None:
         return f"skipped: {' '.join(str(outcome.error).split())}"
     if not outcome.converged:
-        return f"not converged: {'; '.join(outcome.fit.diagnostics.problems)}"
+        found = outcome.fit.diagnostics
+        ess = np.minimum(found.ess_bulk, found.ess_tail).min()
+        return (
+            f"not converged: R-hat up to {found.r_hat.max():.3f}, ESS down to {ess:.0f}, "
+            f"{found.divergences} of {found.draws} draws divergent"
+        )
     return "a check of consistency, never ranked" * outcome.fit.model.design.unrelated
