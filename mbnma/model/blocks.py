@@ -38,6 +38,11 @@ class Block:
     def name(self) -> str:
         return block_name(self.parameter, self.term)
 
+    @property
+    def typical(self) -> np.ndarray:
+        """Each entry's typical value, in its own units."""
+        return np.exp(self.centre) if self.log else self.centre
+
     def label(self, index: int) -> str:
         return f"{self.name}[{self.levels[index]}]" if self.levels[index] else self.name
 
@@ -61,7 +66,8 @@ def normal_block(
     centres, sizes = (np.broadcast_to(np.asarray(x, float), len(levels)) for x in (centre, size))
     family = "LogNormal" if log else "Normal"
     priors = tuple(Prior(family, (c, spread * s)) for c, s in zip(centres, sizes, strict=True))
-    rest = {"linear": not log, "domain": POSITIVE if log else REAL} | rest
+    rest.setdefault("linear", not log)
+    rest.setdefault("domain", POSITIVE if log else REAL)
     return Block(parameter, term, kind, priors, centres, sizes, tuple(levels), log=log, **rest)
 
 

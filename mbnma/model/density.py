@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mbnma.curves import namespace as numeric
 from mbnma.model.design import Design
-from mbnma.model.mean import Values, complete, fitted_structure, response
+from mbnma.model.mean import Values, complete, fitted_predictor, fitted_structure, response
 
 BRANCH_WIDTH = 0.25
 
@@ -21,6 +22,20 @@ def branch_penalty(xp: Any, design: Design, theta: Values) -> Any:
     larger, smaller = (theta[name] for name in design.curve.ordered)
     beyond = (smaller - larger + xp.abs(smaller - larger)) / (2 * BRANCH_WIDTH)
     return -0.5 * xp.total(beyond * beyond)
+
+
+def check_fixed_values(design: Design) -> None:
+    """Refuse numbers in a formula that leave the sampler no point to start from."""
+    values = complete(numeric, design, {name: block.typical for name, block in design.blocks.items()})
+    with np.errstate(all="ignore"):
+        terms = design.likelihood.log_density(numeric, fitted_predictor(numeric, design, values), values)
+    if (impossible := ~(np.abs(terms) < 1e100)).any():
+        row = design.network.rows[impossible].iloc[0]
+        raise design.spec.error(
+            (0, len(design.spec.text)),
+            f"With its other coefficients at typical values, this formula makes the outcome of {row['arm']} in study "
+            f"{row['study']} impossible. Check the units of the numbers that it fixes, or estimate them.",
+        )
 
 
 def log_prior(xp: Any, design: Design, values: Values, theta: Values) -> Any:

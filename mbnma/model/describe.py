@@ -1,17 +1,19 @@
 """A model in words: its equations, its priors and the choices that were made for it."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from mbnma.errors import listed
-from mbnma.formula.spec import Effect, Side
+from mbnma.formula.spec import Effect, Modifier, Pooling, Side
 from mbnma.model.blocks import block_name
 from mbnma.model.density import BRANCH_WIDTH
 from mbnma.model.design import Design
 from mbnma.model.distributions import Prior
 from mbnma.model.outcome import lag_unit
+from mbnma.model.powers import event_time
 from mbnma.model.scales import INTERCEPT
 
 INDEX = {"treatment": "[treatment]", "agent": "[agent]", "class": "[class]", "shared": ""}
@@ -27,10 +29,14 @@ def equations(design: Design) -> list[str]:
         value, mean = (f"log {x}" if each.log else x for x in (each.name, f"{each.name}_mean"))
         lines.append(f"{value} ~ Normal({mean}, {each.name}_sd)")
     if design.random:
-        across = f", and {listed(design.correlated)} correlate by cor" if len(design.correlated) > 1 else ""
         lines.append(
-            f"gamma ~ Normal(0, sd), 0 in a baseline arm; a study's other arms correlate by 1/2{across}"
+            "gamma ~ Normal(0, sd): 0 in a baseline arm, with correlation 1/2 between a study's other arms"
         )
+    if len(design.correlated) > 1:
+        lines.append(f"cor = the correlations between the gammas of {listed(design.correlated)}")
+    if design.anchored:
+        time = event_time(design.network)
+        lines.append(f"sd and cor belong to the curve written with log(t / {time:.4g}) in place of log(t)")
     return lines
 
 
@@ -80,11 +86,10 @@ def _side(design: Design, side: Side, left: str) -> Iterator[str]:
         yield f"{name} = {block_name(name, 'shared') if side.shared else f'{side.fixed:g}'}, in every arm"
         return
     terms = [_effect(effect) for effect in side.effects]
-    terms += [
-        f"coefficient {design.spec.text[slice(*m.span)]}" for m in side.modifiers if m.column is not None
-    ]
+    terms += [_modifier(design, modifier) for modifier in side.modifiers if modifier.column is not None]
     if name in design.risk_centres:
-        terms.append(f"baseline_risk (study - {design.risk_centres[name]:.4g})")
+        centre = design.risk_centres[name]
+        terms.append(f"baseline_risk (reference's level {'-' if centre >= 0 else '+'} {abs(centre):.4g})")
     if design.split and name in design.split.parameters:
         terms.append(f"omega, for {design.split.second} in studies that also have {design.split.first}")
     contrast = f" + f_{name}(arm) - f_{name}(baseline arm)" if terms else ""
@@ -93,20 +98,23 @@ def _side(design: Design, side: Side, left: str) -> Iterator[str]:
         yield f"f_{name} = {' + '.join(terms)}"
 
 
+def _modifier(design: Design, modifier: Modifier) -> str:
+    text = design.spec.text[slice(*modifier.span)]
+    return f"beta[{modifier.by}] {text.partition(':')[2].strip()}" if modifier.by else f"beta {text}"
+
+
+def _coefficient(name: str, how: Pooling, own: str) -> str:
+    return f"{name}{INDEX.get(how, own)}" if isinstance(how, str) else f"{how:g}"
+
+
 def _effect(effect: Effect) -> str:
     if effect.kind == "ume":
         return "effect[direct comparison]"
     own = INDEX["treatment" if effect.kind == "treatment" else "agent"]
-    notes = [] if effect.only is None else [f"for {listed(effect.only)}"]
-    if effect.curve is None:
-        how = dict(effect.pooling)["effect"]
-        text = f"effect{INDEX.get(how, own)}" if isinstance(how, str) else f"{how:g}"
-    else:
-        text = effect.curve.equation
-        notes += [f"{name} is {how}" for name, how in effect.pooling if how not in ("agent", "class")]
-        notes += [f"{name} by class" for name, how in effect.pooling if how == "class"]
-        notes += ["d is the dose; coefficients by agent"]
-    return f"{text} {{{'; '.join(notes)}}}" if notes else text
+    words = {"d": "dose"} | {name: _coefficient(name, how, own) for name, how in effect.pooling}
+    equation = effect.curve.equation if effect.curve else "effect"
+    text = re.sub(r"\w+", lambda word: words.get(word[0], word[0]), equation)
+    return text if effect.only is None else f"{text} {{for {listed(effect.only)}}}"
 
 
 def prior_table(design: Design) -> pd.Series:
@@ -146,6 +154,9 @@ def choices(design: Design) -> list[str]:
         notes.append(
             f"Contrasts, which have no study level: {listed(studies['study'][studies['contrast']])}."
         )
+    if design.curve.knots:
+        knots = listed(f"{knot:.4g}" for knot in design.curve.knots(design.clock.seen))
+        notes.append(f"The hazard's knots are at times {knots}.")
     if design.curve.ordered:
         first, second = design.curve.ordered
         notes.append(

@@ -16,6 +16,7 @@ from mbnma.model.effects import Exchangeable, SideBuilder
 from mbnma.model.grid import Clock, Grid, data_grid
 from mbnma.model.likelihood import Likelihood, Normal
 from mbnma.model.outcome import baseline_se, make_likelihood
+from mbnma.model.powers import unit_free_basis
 from mbnma.model.priors import Priors, choose_priors
 from mbnma.model.risk import pooled_levels, reference_levels
 from mbnma.model.scales import INTERCEPT, Scale, parameter_scales
@@ -80,6 +81,19 @@ class Design:
     @cached_property
     def random(self) -> tuple[str, ...]:
         return tuple(side.parameter for side in self.spec.sides if side.random)
+
+    @cached_property
+    def anchored(self) -> dict[tuple[str, str], float]:
+        """How much of a later random effect joins an earlier one, so that log t counts from the events' time.
+
+        Otherwise the default priors on a hazard's SDs would speak of time 1, and so depend on its unit. A user's
+        own priors on them are for the coefficients as they are written.
+        """
+        if any(v.priors != v.block.priors for v in self.variables if v.block.term == "sd"):
+            return {}
+        matrix, names = unit_free_basis(self.clock, self.network), self.curve.names
+        shares = {pair: float(matrix[*map(names.index, pair)]) for pair in combinations(self.random, 2)}
+        return {pair: share for pair, share in shares.items() if share}
 
     @property
     def unrelated(self) -> bool:

@@ -173,7 +173,9 @@ class SideBuilder:
             made = normal_block(
                 name, term, "effect", centres, sizes, parameter.spread, list(groups), log, dim=role
             )
-            return replace(made, linear=linear, pooled=role != own)
+            # Its natural step, though, is that of the agent whose doses make the most of it.
+            steps = made.size if log else np.array([size[group].min() for group in groups.values()])
+            return replace(made, size=steps, linear=linear, pooled=role != own)
 
         if pooling != "exchangeable":
             whole = self._add(block(parameter.name, ROLES[pooling]), effect.span)
@@ -184,7 +186,8 @@ class SideBuilder:
         group_of = dict(zip(self.table[own][members], self.table[mean.dim][members], strict=True))
         levels = tuple(group_of)
         spread = np.hypot(1, np.ptp(centre[members]) / 2) if log else size[members].max() / 2
-        self._add(sd_block(name, f"{parameter.name}_sd", float(spread)), effect.span)
+        sd = sd_block(name, f"{parameter.name}_sd", float(spread))
+        self._add(sd if log else replace(sd, centre=np.log([size[members].min() / 8])), effect.span)
         z = normal_block(name, f"{parameter.name}_z", "noise", 0, 1, 1, levels, dim=own, linear=linear)
         self._add(z, effect.span)
         group = np.array([mean.levels.index(label) for label in group_of.values()])

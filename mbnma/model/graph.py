@@ -8,10 +8,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from mbnma.model.blocks import Variable
 from mbnma.model.density import branch_penalty
 from mbnma.model.design import Design
 from mbnma.model.labels import ROW, row_labels, vectors
+from mbnma.model.likelihood import Binomial, Normal, Poisson
 from mbnma.model.mean import complete, fitted_structure, response
+
+OBSERVED, ERRORS = "observed", ("rho", "sigma")
 
 
 def _exprel(x: Any) -> Any:
@@ -60,7 +64,9 @@ def pymc_model(design: Design) -> pm.Model:
             arguments = {key: value if dim else value[0] for key, value in variable.arguments.items()}
             # PyMC takes an open end of a truncated normal as None.
             arguments = {key: value for key, value in arguments.items() if np.isfinite(value).all()}
-            made = getattr(pm, variable.family)(variable.name, **arguments, dims=dim or None)
+            start = _start(design, variable)
+            initval = start if dim or start is None else start[0]
+            made = getattr(pm, variable.family)(variable.name, **arguments, dims=dim or None, initval=initval)
             variables[variable.name] = pt.specify_shape(pt.atleast_1d(made), len(variable))
         values = complete(namespace, design, variables)
         for name, vector in named.items():
@@ -72,29 +78,49 @@ def pymc_model(design: Design) -> pm.Model:
         theta = fitted_structure(namespace, design, values)
         if design.curve.ordered:
             pm.Potential("branch", branch_penalty(namespace, design, theta)[0])
-        errors = {name: values[name] for name in ("rho", "sigma") if name in values}
-        _observe(design, response(namespace, design, theta, design.grid), errors)
+        _observe(design, response(namespace, design, theta, design.grid), values)
     return model
 
 
-def _observe(design: Design, eta: Any, errors: dict[str, Any]) -> None:
+def _start(design: Design, variable: Variable) -> np.ndarray | None:
+    """Return a starting value where PyMC's own, the prior's mean, may have no finite density."""
+    block, (low, high) = variable.block, variable.support
+    typical = block.typical[variable.positions]
+    overflows = variable.family == "LogNormal" and variable.arguments["sigma"].max() > 3
+    link = design.likelihood.link.name
+    past_one = block.kind == "study" and link == "log" and variable.priors != block.priors
+    return typical if (overflows or past_one) and ((low < typical) & (typical < high)).all() else None
+
+
+def _observe(design: Design, eta: Any, values: dict[str, Any]) -> None:
+    """Add the outcome: as one of PyMC's own distributions, wherever one fits."""
     likelihood = design.likelihood
+    data: dict[str, Any] = {"observed": likelihood.observed, "dims": ROW}
+    whole = not (likelihood.observed % 1).any() and not (likelihood.multiplier % 1).any()
+    if isinstance(likelihood, Normal) and design.spec.errors.correlation is None:
+        variance = likelihood.covariance.se**2 + values.get("sigma", 0) ** 2
+        pm.Normal(OBSERVED, likelihood.mean(namespace, eta), pt.sqrt(variance), **data)
+    elif isinstance(likelihood, Poisson) and whole:
+        pm.Poisson(OBSERVED, likelihood.mean(namespace, eta), **data)
+    elif isinstance(likelihood, Binomial) and likelihood.link.name == "logit" and whole:
+        pm.Binomial(OBSERVED, likelihood.multiplier.astype(int), logit_p=eta, **data)
+    else:
+        _observe_custom(design, eta, {name: values[name] for name in ERRORS if name in values}, data)
+
+
+def _observe_custom(design: Design, eta: Any, errors: dict[str, Any], data: dict[str, Any]) -> None:
+    """Correlated rows make one joint density. Counts keep a term for each row, exact where p nears 0 or 1."""
+    likelihood, joint = design.likelihood, design.spec.errors.correlation is not None
 
     def log_density(observed: Any, eta: Any, *rest: Any) -> Any:
         observed = pt.specify_shape(observed, design.grid.size)
-        return likelihood.log_density(namespace, eta, dict(zip(errors, rest, strict=True)), observed).sum(-1)
+        terms = likelihood.log_density(namespace, eta, dict(zip(errors, rest, strict=True)), observed)
+        terms = pt.switch(pt.isnan(terms), -np.inf, terms)  # a log link can ask for a probability above 1
+        return terms.sum(-1) if joint else terms
 
     def draw(eta: np.ndarray, *rest: np.ndarray, rng: np.random.Generator, size: Any = None) -> np.ndarray:
-        eta = np.broadcast_to(eta, (*size, eta.shape[-1])) if size else eta
+        eta = eta if size is None else np.broadcast_to(eta, (*size, *eta.shape[-1:] * joint))
         return likelihood.draw(rng, eta, dict(zip(errors, rest, strict=True)))
 
-    pm.CustomDist(
-        "observed",
-        eta,
-        *errors.values(),
-        logp=log_density,
-        random=draw,
-        signature=",".join(["(n)", *["(k)"] * len(errors)]) + "->(n)",
-        observed=likelihood.observed,
-        dims=ROW,
-    )
+    signature = ",".join(["(n)", *["(k)"] * len(errors)]) + "->(n)" if joint else None
+    pm.CustomDist(OBSERVED, eta, *errors.values(), logp=log_density, random=draw, signature=signature, **data)

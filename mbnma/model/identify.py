@@ -9,6 +9,7 @@ import numpy as np
 from mbnma.errors import IdentifiabilityError, MbnmaError, listed
 from mbnma.formula import parse
 from mbnma.model.blocks import Block, block_name
+from mbnma.model.density import check_fixed_values
 from mbnma.model.design import Design, build_design
 from mbnma.model.jacobian import RANK_TOLERANCE, stacked, study_jacobians
 from mbnma.model.rewrite import with_exchangeable, with_sides
@@ -27,6 +28,7 @@ class Identification:
 
 def identify(design: Design) -> Identification:
     """Refuse a design with undetermined coefficients, unless the user has pooled them or given them priors."""
+    check_fixed_values(design)
     refused, undetermined = _undetermined(design)
     if refused:
         raise _refusal(design, refused)
@@ -38,6 +40,9 @@ def identify(design: Design) -> Identification:
         )
         if contrasts <= effects:
             prior_driven.append(block_name(name, "sd"))
+    if design.curve.axis == "none" and design.spec.errors.residual and design.random:
+        # With one value in each arm, the extra variance is a second random effect.
+        prior_driven = list(dict.fromkeys([*prior_driven, "y.sd", "sigma"]))
 
     notes = []
     if (
@@ -71,13 +76,17 @@ def _undetermined(design: Design) -> tuple[list[Entry], list[Entry]]:
         [b.kind == "effect" and not b.pooled and b.label(k) not in design.named_in_priors for b, k in entries]
     )
 
+    # Whoever pools all effects on a shape accepts the prior on that shape in studies too short to show it. An
+    # effect that is still open must not lean on those levels, or it could be found without randomisation.
+    known = {block.parameter for block, _ in entries if block.term != "shared"} - {design.curve.names[0]}
+    known -= {entries[k][0].parameter for k in np.flatnonzero(open_ended)}
+
     nulls = []
     for seed in range(POINTS):
         matrix = stacked(study_jacobians(design, names, seed), len(entries))
         if not len(everything := _null_space(matrix)):
             return [], []
-        # Whoever pools the effects on a shape accepts the prior on that shape in studies too short to show it.
-        if known := {each.parameter for each in design.exchangeable} & set(design.curve.names[1:]):
+        if known:
             matrix = stacked(study_jacobians(design, names, seed, known), len(entries))
         nulls.append((_null_space(matrix[:, open_ended]), everything))
     refused, undetermined = (
@@ -129,10 +138,20 @@ def _causes(design: Design, refused: list[Entry]) -> Iterator[str]:
     ):
         counts = listed(f"{agent} has {doses[agent]}" for agent in agents)
         yield f"An agent needs as many doses, each joined to another arm, as its curve has coefficients: {counts}."
-    if len(design.curve.parameters) > 1 and not split:
-        yield f"A treatment needs as many visits as it has effects on the parameters of {design.curve.name}(t)."
-    if any(block.term != "effect" and block.term not in dose_terms for block, _ in refused):
+    if design.curve.knots and not split:
+        knots = listed(f"{knot:.4g}" for knot in design.curve.knots(design.clock.seen))
+        yield f"A treatment needs follow-up in every piece of the curve, which breaks at {knots}. Try earlier knots."
+    elif len(design.curve.parameters) > 1 and not split and not (agents and _visits_suffice(design)):
+        visits = "intervals" if design.curve.axis == "hazard" else "visits after time 0"
+        yield f"A treatment needs a study with as many {visits} as {design.curve.name}(t) has free parameters."
+    if any(block.term == "omega" for block, _ in refused):
+        yield "Only a comparison with both direct and indirect evidence can be split."
+    if any(block.term not in ("effect", "omega", *dose_terms) for block, _ in refused):
         yield "An effect modifier needs studies of the same comparison, against the reference, at different values."
+
+
+def _visits_suffice(design: Design) -> bool:
+    return design.network.rows["arm_index"].value_counts().min() >= len(design.parameters)
 
 
 def _remedies(design: Design, refused: list[Entry]) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -157,8 +176,7 @@ def _remedies(design: Design, refused: list[Entry]) -> Iterator[tuple[str, tuple
 
 def _works(design: Design, formula: str) -> bool:
     with suppress(MbnmaError):
-        link = design.likelihood.link.name
-        return not _undetermined(build_design(parse(formula), design.network, link=link, split=design.split))[
-            0
-        ]
+        other = build_design(parse(formula), design.network, None, design.likelihood.link.name, design.split)
+        check_fixed_values(other)
+        return not _undetermined(other)[0]
     return False

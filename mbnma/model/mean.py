@@ -87,6 +87,8 @@ def random_effects(xp: Any, design: Design, values: Values, noise: Values) -> di
         root[name] = row | {name: xp.sqrt(np.ones(1) - sum(entry * entry for entry in row.values()))}
         sd = values[block_name(name, "sd")]
         effects[name] = sum(noise[other] * (entry * sd) for other, entry in root[name].items())
+    for (earlier, later), share in design.anchored.items():
+        effects[earlier] = effects[earlier] + effects[later] * share
     return effects
 
 

@@ -39,8 +39,8 @@ def choose_priors(blocks: Sequence[Block], priors: Priors) -> tuple[tuple[Variab
         {key: read_prior(key, text) for key, text in priors.items()} if isinstance(priors, Mapping) else {}
     )
     if given and (unknown := set(given) - set(valid := valid_keys(blocks))):
-        key = min(unknown, key=str)
-        raise PriorError(f"The prior key {key!r} matches nothing in this model. {suggest(key, valid)}")
+        first = min(unknown, key=str)
+        raise PriorError(f"The prior key {first!r} matches nothing in this model. {suggest(first, valid)}")
 
     variables, named = [], set()
     for block in blocks:

@@ -9,6 +9,7 @@ from mbnma.curves.base import Curve, Features, Parameter
 from mbnma.data import Network
 from mbnma.model.grid import Clock
 from mbnma.model.likelihood import Likelihood
+from mbnma.model.powers import coefficient_spreads, unit_free_basis
 
 INTERCEPT = "intercept"
 # The range of effects on a link scale, where outcomes have no units of their own.
@@ -53,19 +54,25 @@ def parameter_scales(clock: Clock, network: Network, likelihood: Likelihood) -> 
         p.name: typical_log(p, follow_up or clock.seen[-1]) for p in curve.parameters if p.link == "log"
     }
     times = np.r_[clock.seen[0] / 2, clock.seen] if curve.axis == "hazard" else clock.seen
-    reach = reaches(curve, clock.features(times), typical)
-    scales = {INTERCEPT: _identity(centre, max(span, level_range), 2.5)}
+    features = clock.features(times)
+    if curve.axis == "hazard":
+        features = tuple(unit_free_basis(clock, network).T @ features)
+    reach, needed = reaches(curve, features, typical), coefficient_spreads(clock, network)
+    # A few studies' means span only two or three between-study SDs, whereas RANGES are generous.
+    share = 1 / 4 if network.likelihood in RANGES else 1 / 2
+    scales = {INTERCEPT: _identity(centre, max(span, level_range), 2.5, share)}
     for position, p in enumerate(curve.parameters):
         if p.link == "log":
             scales[p.name] = Scale(typical[p.name], 1.0, p.spread, LOG_EFFECT, 2.5, 0.5)
         else:
-            is_level = position == 0 and curve.axis != "time"
-            scales[p.name] = _identity(centre * is_level, span / reach[p.name], p.spread)
+            level = centre if position == 0 and curve.axis != "time" else 0.0
+            spread = max(p.spread, 2.5 * needed[position] * reach[p.name])
+            scales[p.name] = _identity(level, span / reach[p.name], spread, share)
     return scales
 
 
-def _identity(centre: float, size: float, spread: float) -> Scale:
-    return Scale(centre, size, spread, size, spread, size / 4)
+def _identity(centre: float, size: float, spread: float, share: float) -> Scale:
+    return Scale(centre, size, spread, size, spread, size * share)
 
 
 def typical_log(parameter: Parameter, usual: float) -> float:
