@@ -8,6 +8,7 @@ import pandas as pd
 from mbnma.api.answers import Answers
 from mbnma.api.base import FitBase
 from mbnma.api.checks import Checks
+from mbnma.api.planning import Planning
 from mbnma.api.saving import Saving
 from mbnma.api.scoring import Scoring
 from mbnma.api.survival import Survival
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Fit(
     Answers,
     Checks,
+    Planning,
     Saving,
     Scoring,
     Survival,

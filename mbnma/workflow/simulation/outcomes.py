@@ -10,6 +10,7 @@ import pandas as pd
 from mbnma.data import Network
 from mbnma.data.correlations import correlation_table
 from mbnma.errors import DataError, listed
+from mbnma.results.planning import interval_counts
 from mbnma.workflow.simulation.template import read_table
 
 MOST_PATIENT_VALUES = 10**8  # in one arm
@@ -110,10 +111,8 @@ def draw_survival(
     for k in range(interval.max() + 1):
         now = np.flatnonzero(interval == k)
         at_risk[now] = alive[arm[now]]
-        stay = rng.binomial(at_risk[now], staying[now].clip(0, 1))
-        leave = at_risk[now] - stay
-        before_leaving = rng.binomial(leave, -np.expm1(-exposed * hazard[now] * dt[now]))
-        events[now] = before_leaving + rng.binomial(stay, -np.expm1(-hazard[now] * dt[now]))
-        censored[now] = leave - before_leaving
+        events[now], censored[now] = interval_counts(
+            at_risk[now], hazard[now] * dt[now], staying[now].clip(0, 1), rng, exposed
+        )
         alive[arm[now]] -= events[now] + censored[now]
     return {"at_risk": at_risk, "events": events, "censored": censored}

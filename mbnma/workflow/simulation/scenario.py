@@ -15,6 +15,8 @@ from mbnma.formula import parse
 from mbnma.formula.spec import Errors
 from mbnma.model.design import Design
 from mbnma.model.mean import fitted_predictor
+from mbnma.model.reported import reported
+from mbnma.sampling.diagnostics import key_label
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.simulation.outcomes import Patients, draw_patients, draw_survival
 from mbnma.workflow.simulation.template import template
@@ -75,6 +77,11 @@ class Scenario:
         self._in_table = pd.MultiIndex.from_frame(table[keys]).get_indexer(
             pd.MultiIndex.from_frame(rows[keys])
         )
+
+    @property
+    def coefficients(self) -> list[str]:
+        """The true model's rows in `Fit.summary`, as keys such as ``"emax.ed50[A]"``."""
+        return [key_label(key) for key in reported(*self.world.draw(np.random.default_rng(0)))[0]]
 
     def simulate(self, seed: Seed = None) -> Network:
         """Return one simulated network."""
