@@ -6,7 +6,7 @@ the part of a row's predictor that comes from its exposure or follow-up; predict
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -104,8 +104,6 @@ class Likelihood(ABC):
     def linearise(self, eta: np.ndarray, slopes: np.ndarray, values: Values) -> tuple[np.ndarray, np.ndarray]:
         """Return u and z such that moving eta by `slopes` b changes the log density like -|z - u b|^2 / 2."""
         step = 1e-4
-        # Under a log link a probability can lie within a step of 1.
-        eta = np.minimum(eta, -2 * step) if isinstance(self, Binomial) and self.link.name == "log" else eta
         below, here, above = (self.log_density(numeric, eta + k * step, values) for k in (-1, 0, 1))
         root = np.sqrt(np.maximum((2 * here - below - above) / step**2, 1e-6))
         return slopes * root, (above - below) / (2 * step) / root
@@ -181,6 +179,13 @@ class Binomial(Likelihood):
         p = (self.observed + 0.5) / (self.multiplier + 1)
         slope = (self.link.forward(p * (1 + 1e-7)) - self.link.forward(p)) / (1e-7 * p)
         return self.predictor(p * self.multiplier), slope * np.sqrt(p * (1 - p) / self.multiplier)
+
+    def linearise(self, eta: np.ndarray, slopes: np.ndarray, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        if self.link.name != "log":
+            return super().linearise(eta, slopes, values)
+        # An arm of all events has its mode at p = 1 and no curvature. One event fewer gives its mean and width.
+        inside = replace(self, observed=np.minimum(self.observed, self.multiplier - 1))
+        return Likelihood.linearise(inside, np.minimum(eta, -2e-4), slopes, values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,9 +31,9 @@ def valid_keys(blocks: Iterable[Block]) -> list[str]:
 
 def choose_priors(blocks: Sequence[Block], priors: Priors) -> tuple[tuple[Variable, ...], frozenset[str]]:
     """Return the model's random variables, and the labels of the coefficients that a key names singly."""
-    if not (priors is None or priors == "vague" or isinstance(priors, Mapping)):
+    if not (priors is None or isinstance(priors, Mapping) or (isinstance(priors, str) and priors == "vague")):
         raise PriorError(
-            f'priors must be "vague" or a dict such as {{"sd": "HalfNormal(1)"}}, not {priors!r}.'
+            f'priors must be "vague" or a dict such as {{"sd": "HalfNormal(1)"}}, not {priors!r:.80}.'
         )
     given = (
         {key: read_prior(key, text) for key, text in priors.items()} if isinstance(priors, Mapping) else {}
