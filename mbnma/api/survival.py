@@ -1,15 +1,17 @@
 """Answers from a model of survival."""
 
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 from mbnma.api.base import FitBase
 from mbnma.results import survival
+from mbnma.results.answer import Answer
 from mbnma.results.choices import one_of
 from mbnma.results.export import draws_table, write_tables
 from mbnma.results.table import Table
 
-QUANTITIES = {
+QUANTITIES: dict[str, Callable[..., Answer]] = {
     "survival": survival.survival_draws,
     "hazard": survival.hazard_draws,
     "hazard_ratio": survival.hazard_ratio_draws,

@@ -1,12 +1,10 @@
 """Write tables for spreadsheets, and lay out joint draws for an economic model."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from itertools import count
-from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import pandas as pd
 
 from mbnma.errors import MbnmaError, listed
 from mbnma.results.answer import Answer
+from mbnma.results.storage_file import Location, as_path, replacing
 from mbnma.results.table import Table, captioned
 
 MOST_ROWS, MOST_COLUMNS = 1_048_575, 16_384  # of an Excel sheet, below its header
@@ -52,7 +51,7 @@ def draws_table(answer: Answer, draws: int | None = None) -> Table:
     )
 
 
-def write_tables(tables: Mapping[str, pd.DataFrame], path: str | PathLike[str]) -> list[Path]:
+def write_tables(tables: Mapping[str, pd.DataFrame], path: Location) -> list[Path]:
     """Write tables so that no label becomes a formula, and no file is ever left half written.
 
     Parameters
@@ -69,7 +68,7 @@ def write_tables(tables: Mapping[str, pd.DataFrame], path: str | PathLike[str]) 
     list of Path
         The files written.
     """
-    target = Path(path).expanduser()
+    target = as_path(path)
     suffix = "" if target.is_dir() else target.suffix.lower()
     if suffix not in (".csv", ".xlsx", ""):
         raise MbnmaError(f"Cannot write {target}: name a .csv or .xlsx file, or a folder.")
@@ -82,29 +81,20 @@ def write_tables(tables: Mapping[str, pd.DataFrame], path: str | PathLike[str]) 
     flat = dict(zip(_safe_names([name for name, _ in named]), (table for _, table in named), strict=True))
 
     if suffix == ".xlsx":
-        with _staged([target]) as (file,):
+        with replacing(target) as file:
             _workbook(flat, file)
         return [target]
     files = [target.with_stem(f"{target.stem}_{name}") if suffix else target / f"{name}.csv" for name in flat]
     files = [target] if suffix and len(flat) == 1 else files
-    with _staged(files) as staged:
-        for table, file in zip(flat.values(), staged, strict=True):
-            _csv(table, file)
+    if not suffix:
+        try:
+            target.mkdir(exist_ok=True)
+        except OSError as error:
+            raise MbnmaError(f"Cannot make the folder {target}: {error.strerror}.") from error
+    with ExitStack() as stack:  # no file is replaced until all are written
+        for table, file in zip(flat.values(), files, strict=True):
+            _csv(table, stack.enter_context(replacing(file)))
     return files
-
-
-@contextmanager
-def _staged(files: list[Path]) -> Iterator[list[Path]]:
-    """Give stand-ins for files of one folder, and move them into place once all are written."""
-    try:
-        files[0].parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=files[0].parent, prefix=".mbnma-") as folder:
-            staged = [Path(folder, file.name) for file in files]
-            yield staged
-            for written, file in zip(staged, files, strict=True):
-                written.replace(file)
-    except OSError as error:
-        raise MbnmaError(f"Cannot write {listed(files, 3)}: {error.strerror or error}.") from error
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:

@@ -205,13 +205,14 @@ class Scenario:
         if rest := [name for name in columns if name not in self.covariates]:
             whose = "the named studies" if self.own_covariates else "the average study"
             parts.append(f"{listed(rest)} as in {whose}")
+        effects = "Effects are the network's means, not a study's own." if self.baseline.named else ""
+        if self.new_study:
+            effects = "Effects are those of a new study, so they include the variation between studies."
         shown = self.uses_levels or (self.own_covariates and columns)
         return sentences(
             f"Baseline: {self.baseline.words}." if shown else "",
             f"Covariates: {'; '.join(parts)}." if parts else "",
-            "Effects are those of a new study, so they include the variation between studies."
-            if self.new_study and self.design.random
-            else "",
+            effects if self.design.random else "",
         )
 
 
