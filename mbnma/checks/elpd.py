@@ -16,6 +16,7 @@ from mbnma.tape.program import Program
 from mbnma.tape.recorder import Recorder
 
 MOST_ERROR = 0.25  # in one unit's log density
+EASY_PARETO_K = 0.5  # above this the weights have no variance, and a quick repair is more exact
 MOST_DRAWS = 8000
 
 
@@ -31,11 +32,11 @@ def score(posterior: Posterior, unit: str) -> Scores:
 
     held_out, rows = None, []
     for k, estimate in enumerate(estimates):
-        if estimate is None or not estimate.within(MOST_ERROR):
+        if estimate is None or not estimate.within(MOST_ERROR) or estimate.pareto_k > EASY_PARETO_K:
             from mbnma.checks.held_out import HeldOut  # loads the sampler
 
             held_out = held_out or HeldOut(posterior, units)
-            estimate = held_out.estimate(k)
+            estimate = held_out.estimate(k, estimate if estimate and estimate.within(MOST_ERROR) else None)
         rows.append((estimate.elpd, estimate.pareto_k, estimate.method, estimate.within(MOST_ERROR)))
     table = pd.DataFrame(rows, pd.Index(units.labels, name=unit), ["elpd", "pareto_k", "method", "reliable"])
     table = table.assign(lpd=lpd, prior_only=prior_only(design, units), cluster=units.cluster)

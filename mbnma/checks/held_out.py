@@ -33,8 +33,8 @@ class HeldOut:
         self.whitening = replace(refreshed(self.target, self.plain), **self._likelihoods())
         self.points, self.density = self._carried(self.whitening)
 
-    def estimate(self, unit: int) -> Estimate:
-        """Try ever more costly ways, until one is reliable."""
+    def estimate(self, unit: int, usable: Estimate | None = None) -> Estimate:
+        """Try ever more costly ways until one is reliable, or only the first if there is a `usable` estimate."""
         stop_if_cancelled()
         with np.errstate(all="ignore"):
             self._leave_out(unit)
@@ -43,6 +43,8 @@ class HeldOut:
             estimate = importance(self.density[::step] - self._log_density(self.points[::step]), "whitened")
             if estimate.within(MOST_ERROR / 2):
                 return estimate
+            if usable:
+                return usable
 
             # The hyperparameters may have moved too. The two pilots err alike, so their errors cancel.
             points, density = self._piloted

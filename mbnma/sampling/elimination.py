@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 
 from mbnma.sampling.linear import matches
 from mbnma.tape import namespace as xp
-from mbnma.tape.recorder import Recorder
+from mbnma.tape.recorder import Recorder, Traced
 
 MOST_DEGREE = 32
 
@@ -68,19 +68,12 @@ class Elimination:
         places = np.flatnonzero(self.level[column] == self.depth)
         return places, np.searchsorted(self.core, row[places]), np.searchsorted(self.core, column[places])
 
-    def core_settings(self, entries: np.ndarray) -> dict[str, np.ndarray]:
-        """Factor the core, given the values of `Factor.core` at the hyperparameters' centre."""
-        size, (_, row, column) = len(self.core), self.core_entries()
-        matrix = np.zeros((size + 1, size))
-        matrix[row, column] = entries
-        root = solve_triangular(np.linalg.cholesky(matrix[:size]), np.eye(size), lower=True).T
-        return {"core_mean": root @ (root.T @ matrix[size]), "core_root": root[np.triu_indices(size)]}
-
 
 class Factor:
     """N(Q^-1 b, Q^-1), given the entries of Q and b in an elimination's places."""
 
-    def __init__(self, pattern: Elimination, entries: Any, recorder: Recorder) -> None:
+    def __init__(self, pattern: Elimination, entries: Any, recorder: Recorder, name: str) -> None:
+        self.name = name
         self.pattern, size, row, column = pattern, pattern.size, pattern.row, pattern.column
         # Eliminating a column subtracts the product of each pair of its entries from a later entry.
         outside = np.flatnonzero(pattern.level[column] < pattern.depth)
@@ -93,7 +86,7 @@ class Factor:
         bounds = np.searchsorted(level[target][by_level], np.arange(pattern.depth + 2))
 
         # Both are filled in level by level. `scaled` is minus each entry over its column's pivot.
-        entries, self.scaled = xp.concatenate([entries]), xp.concatenate([entries[size:]])
+        entries, self.scaled = (Traced(recorder, recorder.cells(x).copy()) for x in (entries, entries[size:]))
         for depth in range(pattern.depth + 1):
             here, updates = np.flatnonzero(level == depth), by_level[bounds[depth] : bounds[depth + 1]]
             segment = np.searchsorted(here, target[updates])
@@ -108,8 +101,19 @@ class Factor:
         self.root = xp.sqrt(entries[self.eliminated])
         self.core = entries[pattern.core_entries()[0]]
         n_core = len(pattern.core)
-        self.core_mean = recorder.setting("core_mean", n_core)
-        self.core_root = recorder.setting("core_root", n_core * (n_core + 1) // 2)
+        self.core_mean = recorder.setting(f"{name} mean", n_core)
+        self.core_root = recorder.setting(f"{name} root", n_core * (n_core + 1) // 2)
+        self.core_inverse = recorder.setting(f"{name} inverse", n_core * (n_core + 1) // 2)
+
+    def core_settings(self, entries: np.ndarray) -> dict[str, np.ndarray]:
+        """Factor the core, given the values of `core` at the centre."""
+        size, (_, row, column) = len(self.pattern.core), self.pattern.core_entries()
+        matrix = np.zeros((size + 1, size))
+        matrix[row, column] = entries
+        inverse = np.linalg.cholesky(matrix[:size]).T
+        root, upper = solve_triangular(inverse, np.eye(size), check_finite=False), np.triu_indices(size)
+        parts = {"mean": root @ (root.T @ matrix[size]), "root": root[upper], "inverse": inverse[upper]}
+        return {f"{self.name} {part}": values for part, values in parts.items()}
 
     def log_jacobian(self) -> Any:
         row, column = np.triu_indices(len(self.pattern.core))
@@ -131,15 +135,15 @@ class Factor:
         return x[: pattern.size]
 
     def standardise(self, x: Any) -> Any:
-        """Invert `draw`, but for the core: there the result is x less its mean, still to be divided by the root."""
+        """Invert `draw`."""
         pattern = self.pattern
         below = np.flatnonzero(pattern.level[pattern.column] < pattern.depth)
         later = xp.concatenate([-x, np.ones(1)])[pattern.row[below]]
         standard = _plus(x, self.scaled[below], later, pattern.column[below])
         standard.cells[self.eliminated] = (standard[self.eliminated] * self.root).cells
         row, column = np.triu_indices(len(pattern.core))
-        mean = _plus(self.core_mean, self.core_root, self._core_shift()[column], row)
-        standard.cells[pattern.core] = (x[pattern.core] - mean).cells
+        offset = (x[pattern.core] - self.core_mean)[column]
+        standard.cells[pattern.core] = _plus(-self._core_shift(), self.core_inverse, offset, row).cells
         return standard
 
     def _core_shift(self) -> Any:

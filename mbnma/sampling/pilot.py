@@ -1,34 +1,29 @@
 """Choose the whitening: first by Gauss-Newton and a Laplace approximation, later from draws."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from mbnma.curves import namespace as numeric
 from mbnma.model.mean import response_slopes
+from mbnma.sampling.conditional import arm_likelihoods
 from mbnma.sampling.target import Target, Whitening
 
-MOST_ROUNDS, MOST_STEPS = 12, 40
-WIDEST_HYPER_SD = 2.0
-MOST_SKEW = 0.6
+MOST_ROUNDS, MOST_STEPS = 20, 40
+STEP_LENGTHS = np.r_[0, 0.5 ** np.arange(12)]
+LONGEST_HYPER_STEP, WIDEST_HYPER_SD, MOST_SKEW = 1.0, 2.0, 0.7
 REFRESH_DRAWS = 100
 
 
 def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
-    """Alternate between the mode of the latent coefficients and the marginal mode of the hyperparameters."""
-    size = target.n_hyper
-    point = target.coordinates.start() if start is None else start
+    """Whiten a target about the highest mode that is found, and return that whitening."""
     with np.errstate(all="ignore"):
-        point, whitening = _latent_mode(target, point)
-        for _ in range(MOST_ROUNDS if size else 0):
-            move = _hyper_mode(target)
-            (point,) = target.whitened.evaluate(np.r_[move, np.zeros(target.size - size)], "plain")
-            point, whitening = _latent_mode(target, point)
-            if np.abs(move).max() < 0.1:
-                break
-        whitening = _shaped(target, whitening) if size else whitening
-    target.whiten(whitening)
+        modes = [_mode(target, point) for point in (_starts(target) if start is None else [start])]
+        whitening = max(modes, key=lambda mode: mode[0])[1]
+        target.whiten(whitening)
+        if target.n_hyper:
+            target.whiten(whitening := _shaped(target, whitening))
     return whitening
 
 
@@ -48,30 +43,66 @@ def approximation(target: Target, plain: np.ndarray) -> tuple[np.ndarray, np.nda
     """Return each arm's W and c, averaged over points. This is the fixed point of a Gaussian approximation."""
     design = target.design
     theta = np.moveaxis(target.plain.evaluate(plain, "theta")[0].reshape(-1, *target.shape), 1, 0)
+    if target.exact:
+        # An average over a curved ridge is sure of every direction. Exact amplitudes need only its tangent.
+        theta, plain = np.median(theta, axis=1, keepdims=True), np.median(plain, axis=0, keepdims=True)
     eta, slopes = response_slopes(design, dict(zip(design.parameters, theta, strict=True)))
+    arms, row = np.zeros((2, 1)) if target.left_out is None else target.left_out
     values = target.coordinates.variables(numeric, plain)[0]
-    if target.left_out is None:
-        u, z = design.likelihood.linearise(eta, slopes, values)
-    else:
-        # Leaving out a row is giving it a coefficient of its own, which is then projected out.
-        arms, row = target.left_out
-        u, z = design.likelihood.linearise(eta, np.r_[slopes, [np.broadcast_to(row, eta.shape)]], values)
-        u, own = u[:-1], u[-1] / (np.linalg.norm(u[-1], axis=-1, keepdims=True) if row.any() else 1)
-        u = (u - numeric.total(u * own) * own) * (1 - arms)
-    information = numeric.segment_sum(u[:, None] * u, target.row_arm, target.shape[1])
-    pull = numeric.segment_sum(u * z, target.row_arm, target.shape[1]) + (information * theta).sum(1)
+    u, z = design.likelihood.linearise(eta, np.r_[slopes, [np.broadcast_to(row, eta.shape)]], values)
+    marks = None if target.left_out is None else (arms, u[-1])
+    information, pull = map(
+        np.array, arm_likelihoods(numeric, u[:-1], z, target.row_arm, target.shape[1], marks)
+    )
+    pull += (information * theta).sum(1)
     information, pull = (np.nan_to_num(x.mean(-2), posinf=0, neginf=0) for x in (information, pull))
     return information, pull
 
 
+def _starts(target: Target) -> Iterator[np.ndarray]:
+    """Yield the typical point and, for a curve with rates, others from which another mode might be reached.
+
+    Trials can often be read as differing either in their amplitudes or in their rates.
+    """
+    coordinates, rates = (
+        target.coordinates,
+        {p.name for p in target.design.curve.parameters if p.link == "log"},
+    )
+    blocks = [v.block for v in (*coordinates.hyper, *coordinates.latent) for _ in range(len(v))]
+    of_rate = np.array([block.parameter in rates for block in blocks])
+    is_sd = np.array([block.kind == "sd" for block in blocks])
+    is_level = of_rate & [block.term in ("study", "shared") for block in blocks]
+    yield coordinates.start()
+    for side in (-1, 1) if is_level.any() else ():
+        yield coordinates.start() + 1.5 * side * (is_level + is_sd * np.where(of_rate, 1, -1))
+
+
+def _mode(target: Target, point: np.ndarray) -> tuple[float, Whitening]:
+    """Alternate between the latent coefficients' mode and a Newton step in the hyperparameters.
+
+    Also return the Laplace approximation to the hyperparameters' log density there.
+    """
+    point, whitening = _latent_mode(target, point)
+    for _ in range(MOST_ROUNDS if target.n_hyper else 0):
+        step = _covariance(target) @ _marginal_slope(target, np.zeros(target.n_hyper))
+        moves = _padded(
+            target, STEP_LENGTHS[:, None] * step / max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
+        )
+        density = _heights(target, moves)
+        if not density.max() > density[0] + 0.01:
+            break
+        point, whitening = _latent_mode(target, target.whitened.evaluate(moves[density.argmax()], "plain")[0])
+    return float(_heights(target, np.zeros(target.size))), whitening
+
+
 def _latent_mode(target: Target, point: np.ndarray) -> tuple[np.ndarray, Whitening]:
     """Take Gauss-Newton steps at fixed hyperparameters, and leave the target whitened about the result."""
-    size, lengths = target.n_hyper, np.r_[0, 0.5 ** np.arange(14)]
+    size = target.n_hyper
     for _ in range(MOST_STEPS):
         whitening = Whitening(*approximation(target, point[None]), point[:size], np.eye(size), np.zeros(size))
         target.whiten(whitening)
         (proposal,) = target.whitened.evaluate(np.zeros(target.size), "plain")
-        tried = point + lengths[:, None] * np.nan_to_num(proposal - point)
+        tried = point + STEP_LENGTHS[:, None] * np.nan_to_num(proposal - point)
         density = np.nan_to_num(target.plain.evaluate(tried, "log_density")[0][:, 0], nan=-np.inf)
         if not density.max() > density[0] + 0.02:
             break
@@ -79,39 +110,36 @@ def _latent_mode(target: Target, point: np.ndarray) -> tuple[np.ndarray, Whiteni
     return point, whitening
 
 
-def _marginal(target: Target, move: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return minus the Laplace approximation to the hyperparameters' log density, and its gradient."""
-    value, gradient = target.whitened.gradient(np.r_[move, np.zeros(target.size - len(move))], "log_density")
-    return (-value, -gradient[: len(move)]) if np.isfinite(value + gradient.sum()) else (1e30, move)
+def _padded(target: Target, hyper: np.ndarray) -> np.ndarray:
+    """Return points at which the latent coefficients have their conditional mode."""
+    return np.concatenate([hyper, np.zeros((*hyper.shape[:-1], target.size - target.n_hyper))], axis=-1)
 
 
-def _hyper_mode(target: Target) -> np.ndarray:
-    start, bounds = np.zeros(target.n_hyper), [(-1.5, 1.5)] * target.n_hyper
-    height = _marginal(target, start)[0]
+def _heights(target: Target, points: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(target.whitened.evaluate(points, "log_density")[0][..., 0], nan=-1e30, neginf=-1e30)
 
-    def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _marginal(target, move)
-        return min(value - height, 1e6), gradient
 
-    return minimize(
-        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 30, "gtol": 0.03}
-    ).x
+def _marginal_slope(target: Target, move: np.ndarray) -> np.ndarray:
+    slope = target.whitened.gradient(_padded(target, move), "log_density")[1][: len(move)]
+    return np.nan_to_num(slope, posinf=0, neginf=0)
+
+
+def _covariance(target: Target) -> np.ndarray:
+    """Return the inverse curvature of the hyperparameters' marginal density, made positive and bounded."""
+    size, step = target.n_hyper, 1e-4
+    slopes = np.array([_marginal_slope(target, move) for move in np.eye(size + 1, size) * step])
+    curvature = (slopes[-1] - slopes[:-1]) / step
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    return (vectors / np.clip(np.abs(values), WIDEST_HYPER_SD**-2, 1e8)) @ vectors.T
 
 
 def _shaped(target: Target, whitening: Whitening) -> Whitening:
     """Give the hyperparameters the curvature of their marginal density, and its skew along each axis."""
-    size = target.n_hyper
-    slopes = np.array([_marginal(target, move)[1] for move in np.r_[np.eye(size), -np.eye(size)] * 1e-3])
-    curvature = (slopes[:size] - slopes[size:]) / 2e-3
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    root = np.linalg.cholesky((vectors / np.clip(values, WIDEST_HYPER_SD**-2, 1e8)) @ vectors.T)
-
+    root = np.linalg.cholesky(_covariance(target))
     # How far each axis must be followed, either way, for the density to fall as a normal's does in two SDs.
     distances = np.r_[0, np.geomspace(0.5, 8, 10)]
-    points = np.zeros((2, size, len(distances), target.size))
-    points[..., :size] = np.multiply.outer([-1, 1], root.T[:, None] * distances[:, None])
-    density = np.nan_to_num(
-        target.whitened.evaluate(points, "log_density")[0][..., 0], nan=-1e30, neginf=-1e30
+    density = _heights(
+        target, _padded(target, np.multiply.outer([-1, 1], root.T[:, None] * distances[:, None]))
     )
     fall = np.sqrt(np.maximum.accumulate(2 * (density[..., :1] - density), axis=-1))
     below, above = np.maximum([[np.interp(2, profile, distances) for profile in side] for side in fall], 0.5)

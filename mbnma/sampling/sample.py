@@ -17,6 +17,9 @@ from mbnma.sampling.target import Target
 from mbnma.sampling.threads import available_cores
 
 MOST_LENGTHENING = 8
+MOST_STEPS = (
+    300  # gradients for each draw asked for, over all rounds: a hopeless model must not run for hours
+)
 MOST_VALUES = 2 * 10**8  # draws times coefficients in one run: 1.6 GB
 Report = Callable[[int, float], None]  # hears the round, and the share of it that is done
 
@@ -41,6 +44,7 @@ def sample_target(
         )
     most_draws = min(most_draws, MOST_LENGTHENING * settings.draws)
 
+    steps_left = MOST_STEPS * max(settings.draws, Settings.draws)
     run = Run(settings.draws, settings.tune, settings.chains, settings.target_accept)
     for number, seed in enumerate(np.random.SeedSequence(settings.seed).spawn(settings.rounds), start=1):
         cores = settings.cores or available_cores()
@@ -50,17 +54,20 @@ def sample_target(
         diagnostics = diagnose(target.design, variables, statistics["diverging"])
         if (diagnostics.usable if refit else diagnostics.converged) or number == settings.rounds:
             break
+        steps_left -= (steps := statistics["n_steps"].mean()) * (run.draws + run.tune)
+        run = _next_run(run, diagnostics, number, most_draws)
+        if steps * (run.draws + run.tune) > steps_left:
+            break
         with np.errstate(all="ignore"):
             target.whiten(refreshed(target, plain))
-        run = _next_run(run, diagnostics, number, most_draws)
     return Draws(variables, statistics, diagnostics, settings, number)
 
 
 def _next_run(run: Run, diagnostics: Diagnostics, number: int, most_draws: int) -> Run:
     """Take smaller steps after divergences, and more draws once a fresh whitening alone has not been enough."""
-    accept = 1 - (1 - run.target_accept) / 4 if diagnostics.divergent else run.target_accept
+    accept = 1 - (1 - run.target_accept) / 3 if diagnostics.divergent else run.target_accept
     slow = len(diagnostics.problems) > diagnostics.divergent
     draws = (
         min(2 * run.draws, most_draws) if slow and (number > 1 or not diagnostics.divergent) else run.draws
     )
-    return Run(draws, max(run.tune, min(2 * run.tune, 500)), run.chains, accept)
+    return Run(draws, max(run.tune, min(2 * run.tune, 400)), run.chains, accept)

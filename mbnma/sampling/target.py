@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from mbnma.model.density import log_prior
 from mbnma.model.design import Design
 from mbnma.model.mean import complete, fitted_structure, response
 from mbnma.sampling import linear
+from mbnma.sampling.amplitudes import Amplitudes, has_exact_amplitudes
+from mbnma.sampling.conditional import Conditional
 from mbnma.sampling.coordinates import Coordinates
-from mbnma.sampling.elimination import Elimination, Factor
-from mbnma.sampling.linear import Linear, matches
+from mbnma.sampling.linear import Linear
 from mbnma.tape import namespace as xp
 from mbnma.tape.program import Program
 from mbnma.tape.recorder import Recorder
@@ -45,12 +45,12 @@ class Target:
     """Two programs over the hyperparameters followed by the latent coefficients.
 
     `plain` has the outputs `log_density` and `theta`. `whitened` takes standard coordinates, and has
-    `log_density` and `plain`, the same point in the other's coordinates. A target made with `partial` can
-    leave out the likelihood of some rows, and can take points back to standard coordinates.
+    `log_density` and `plain`, the same point in the other's coordinates. A `partial` target can leave out
+    the likelihood of some rows, and can take points back to standard coordinates.
     """
 
     def __init__(self, design: Design, partial: bool = False) -> None:
-        self.design, self.coordinates = design, Coordinates(design)
+        self.design, self.coordinates, self.exact = design, Coordinates(design), has_exact_amplitudes(design)
         self.n_hyper = self.coordinates.n_hyper
         self.size = self.n_hyper + self.coordinates.n_latent
         self.shape = len(design.parameters), len(design.network.arms)
@@ -59,26 +59,49 @@ class Target:
         self.left_out = np.zeros((2, design.grid.size)) if partial else None
 
         recorder = Recorder(self.size)
-        self.plain = Program(recorder, self._density(recorder, recorder.input))
+        self.plain = Program(recorder, self._density(recorder.input, self._marks(recorder)))
+        self._record_whitened(Recorder(self.size))
 
-        recorder = Recorder(self.size)
-        hyper, hyper_jacobian = self._unwhiten_hyper(recorder)
-        factor = self._conditional(recorder, hyper)
-        point = xp.concatenate([hyper, factor.draw(recorder.input[self.n_hyper :])])
-        log_density = self._density(recorder, point)["log_density"] + hyper_jacobian + factor.log_jacobian()
-        self.whitened = Program(recorder, {"log_density": log_density, "plain": point, "core": factor.core})
-        self._pattern = factor.pattern
-        if partial:
-            self._inverse = Program(
-                recorder, {"standard": factor.standardise(recorder.input[self.n_hyper :])}
+    def _record_whitened(self, recorder: Recorder) -> None:
+        (n_parameters, n_arms), marks = self.shape, self._marks(recorder)
+        information = recorder.setting("information", n_parameters**2 * n_arms)
+        pull = recorder.setting("pull", n_parameters * n_arms)
+        hyper, log_jacobian = self._unwhiten_hyper(recorder)
+        form, prior = self._jacobian(hyper), self.coordinates.latent_prior()
+
+        def amplitudes(latent: Any) -> Amplitudes:
+            values = complete(
+                xp, self.design, self.coordinates.variables(xp, xp.concatenate([hyper, latent]))[0]
             )
+            return Amplitudes(self.design, form, prior, latent, values, marks)
+
+        given = recorder.input[self.n_hyper :]
+        stage = amplitudes(given) if self.exact else None
+        if stage and len(stage.positions) == len(given):  # no rate varies between arms
+            first, stage = stage.exact, None
+        else:
+            first = Conditional(form, n_arms, *prior).given(information, pull, recorder, "joint")
+        latent, log_jacobian, factors = first.draw(given), log_jacobian + first.log_jacobian(), [first]
+        if stage:
+            drawn = amplitudes(latent)
+            factors += [drawn.approximate(information, pull), drawn.exact]
+            latent = drawn.moved(latent, *factors[1:])
+            log_jacobian = log_jacobian + factors[2].log_jacobian() - factors[1].log_jacobian()
+        point = xp.concatenate([hyper, latent])
+        outputs = {"log_density": self._density(point, marks)["log_density"] + log_jacobian, "plain": point}
+        self._cores = [factor for factor in factors if len(factor.core)]
+        self.whitened = Program(recorder, outputs | {factor.name: factor.core for factor in self._cores})
+
+        if marks is not None:
+            given = stage.moved(given, stage.exact, stage.approximate(information, pull)) if stage else given
+            self._inverse = Program(recorder, {"standard": first.standardise(given)})
 
     def whiten(self, whitening: Whitening) -> None:
         """Choose the standard coordinates."""
         self._settings = dict(vars(whitening))
         self.whitened.set(**self._settings)
-        if len(self._pattern.core):
-            core = self._pattern.core_settings(self.whitened.evaluate(np.zeros(self.size), "core")[0])
+        for factor in self._cores:
+            core = factor.core_settings(self.whitened.evaluate(np.zeros(self.size), factor.name)[0])
             self.whitened.set(**core)
             self._settings |= core
 
@@ -86,33 +109,34 @@ class Target:
         """Leave out the likelihood of whole arms, or of one row, each marked over the rows."""
         assert self.left_out is not None
         self.left_out[0], self.left_out[1] = arms, row
-        for program in (self.plain, self.whitened):
+        for program in (self.plain, self.whitened, self._inverse):
             program.set(arms_out=self.left_out[0], row_out=self.left_out[1])
 
     def standardise(self, plain: np.ndarray) -> np.ndarray:
         """Take points [draw, coordinate] from plain to standard coordinates."""
-        size, settings, core = self.n_hyper, self._settings, self._pattern.core
-        skew = settings["skew"]
+        size, settings, skew = self.n_hyper, self._settings, self._settings["skew"]
         bent = np.linalg.solve(settings["root"], (plain[:, :size] - settings["centre"]).T).T + skew
         hyper = (bent - skew * np.sqrt(bent**2 + 1 - skew**2)) / (1 - skew**2)
         self._inverse.set(**settings)
-        (latent,) = self._inverse.evaluate(np.c_[hyper, plain[:, size:]], "standard")
-        if len(core):
-            root = np.zeros((len(core), len(core)))
-            root[np.triu_indices(len(core))] = settings["core_root"]
-            latent[:, core] = solve_triangular(root, latent[:, core].T).T
-        return np.c_[hyper, latent]
+        return np.c_[hyper, self._inverse.evaluate(np.c_[hyper, plain[:, size:]], "standard")[0]]
 
-    def _density(self, recorder: Recorder, point: Any) -> dict[str, Any]:
+    def _marks(self, recorder: Recorder) -> tuple[Any, Any] | None:
+        size = self.design.grid.size
+        return (
+            None
+            if self.left_out is None
+            else (recorder.setting("arms_out", size), recorder.setting("row_out", size))
+        )
+
+    def _density(self, point: Any, marks: tuple[Any, Any] | None) -> dict[str, Any]:
         design = self.design
         variables, log_jacobian = self.coordinates.variables(xp, point)
         values = complete(xp, design, variables)
         theta = fitted_structure(xp, design, values)
         eta = response(xp, design, theta, design.grid)
-        if self.left_out is None:
+        if marks is None:
             log_likelihood = xp.total(design.likelihood.log_density(xp, eta, values))
         else:
-            marks = [recorder.setting(name, design.grid.size) for name in ("arms_out", "row_out")]
             log_likelihood = design.likelihood.log_density_without(xp, eta, values, *marks)
         return {
             "log_density": log_likelihood + log_prior(xp, design, values, theta) + log_jacobian,
@@ -136,40 +160,3 @@ class Target:
             linear.namespace, self.design, complete(linear.namespace, self.design, variables)
         )
         return Linear.of(linear.concatenate([theta[name] for name in self.design.parameters])).merged()
-
-    def _conditional(self, recorder: Recorder, hyper: Any) -> Factor:
-        """Return the approximate distribution of the latent coefficients, given the hyperparameters."""
-        (n_parameters, n_arms), size, form = self.shape, self.coordinates.n_latent, self._jacobian(hyper)
-        n_slots = n_parameters * n_arms
-        information = recorder.setting("information", n_parameters * n_slots)
-        pull = recorder.setting("pull", n_slots)
-
-        # The columns of W J, followed by c - W k as one more column.
-        slot, column = np.r_[form.row, np.arange(n_slots)], np.r_[form.column, np.full(n_slots, size)]
-        entry, other = np.divmod(np.arange(len(slot) * n_parameters), n_parameters)
-        own_slot = other * n_arms + slot[entry] % n_arms
-        keys, position = np.unique(own_slot * (size + 1) + column[entry], return_inverse=True)
-        weighted_slot, weighted_column = np.divmod(keys, size + 1)
-        weighted = xp.segment_dot(
-            xp.concatenate([information[other * n_slots + slot[entry]], pull]),
-            xp.concatenate([xp.concatenate([form.weight, -form.constant])[entry], np.ones(n_slots)]),
-            np.r_[position, np.flatnonzero(weighted_column == size)],
-            len(keys),
-        )
-
-        left, right = matches(form.row, weighted_slot)
-        first, second = weighted_column[right], form.column[left]
-        pattern = Elimination(size, first[first < size], second[first < size])
-        lower, unknown = pattern.rank[first] >= pattern.rank[second], np.arange(size)
-        first, second = (
-            np.r_[first[lower], unknown, np.full(size, size)],
-            np.r_[second[lower], unknown, unknown],
-        )
-        mean, precision = self.coordinates.latent_prior()
-        entries = xp.segment_dot(
-            xp.concatenate([weighted[right[lower]], precision, precision * mean]),
-            xp.concatenate([form.weight[left[lower]], np.ones(2 * size)]),
-            pattern.place(first, second),
-            size + len(pattern.row),
-        )
-        return Factor(pattern, entries, recorder)

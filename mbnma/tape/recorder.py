@@ -39,7 +39,8 @@ class Recorder:
 
     def setting(self, name: str, size: int) -> "Traced":
         """Return a vector whose values can be changed after recording, and that has no gradient."""
-        self.settings[name] = self._allocate(SETTING, size)
+        if name not in self.settings:
+            self.settings[name] = self._allocate(SETTING, size)
         return Traced(self, self.settings[name])
 
     def cells(self, x: Any, size: int | None = None) -> np.ndarray:
@@ -193,9 +194,12 @@ class Traced:
         return self * -1.0
 
     def __pow__(self, power: Any) -> Any:
-        if isinstance(power, int | float) and power in range(1, 9):
-            return self if power == 1 else self * self ** (power - 1)
-        return self.recorder.unary(c.EXP, power * self.recorder.unary(c.LOG, self))
+        if isinstance(power, int | float) and power in range(-16, 17):  # these allow a negative base
+            if power < 0:
+                return 1 / self**-power
+            return np.ones(len(self)) if power == 0 else self * self ** (power - 1)
+        # A base such as rate * t is exactly 0 at time 0, where the logarithm would spoil the gradient.
+        return self.recorder.unary(c.EXP, power * self.recorder.unary(c.LOG, self + 1e-300))
 
     def __rpow__(self, base: Any) -> Any:
         # 0 to a positive power is 0, with no slope: a user's Hill curve meets this at time or dose 0.
