@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from mbnma.model.blocks import Variable
 from mbnma.model.density import branch_penalty
 from mbnma.model.design import Design
+from mbnma.model.distributions import REAL
 from mbnma.model.labels import ROW, row_labels, vectors
 from mbnma.model.likelihood import Binomial, Normal, Poisson
 from mbnma.model.mean import complete, fitted_structure, response
@@ -60,13 +61,7 @@ def pymc_model(design: Design) -> pm.Model:
     with pm.Model(coords=coords) as model:
         variables = {}
         for variable in design.variables:
-            dim = named[variable.name].dim
-            arguments = {key: value if dim else value[0] for key, value in variable.arguments.items()}
-            # PyMC takes an open end of a truncated normal as None.
-            arguments = {key: value for key, value in arguments.items() if np.isfinite(value).all()}
-            start = _start(design, variable)
-            initval = start if dim or start is None else start[0]
-            made = getattr(pm, variable.family)(variable.name, **arguments, dims=dim or None, initval=initval)
+            made = _prior(design, variable, named[variable.name].dim)
             variables[variable.name] = pt.specify_shape(pt.atleast_1d(made), len(variable))
         values = complete(namespace, design, variables)
         for name, vector in named.items():
@@ -82,14 +77,26 @@ def pymc_model(design: Design) -> pm.Model:
     return model
 
 
-def _start(design: Design, variable: Variable) -> np.ndarray | None:
-    """Return a starting value where PyMC's own, the prior's mean, may have no finite density."""
-    block, (low, high) = variable.block, variable.support
+def _prior(design: Design, variable: Variable, dim: str) -> Any:
+    """Add a random variable, with a starting value of ours where PyMC's, the prior's mean, is impossible."""
+    block, family = variable.block, getattr(pm, variable.family)
+    arguments = {key: value if dim else value[0] for key, value in variable.arguments.items()}
+    # PyMC takes an open end of a truncated normal as None.
+    arguments = {key: value for key, value in arguments.items() if np.isfinite(value).all()}
+    overflows = variable.family == "LogNormal" and block.log and variable.arguments["sigma"].max() > 3
+    risks = isinstance(design.likelihood, Binomial) and design.likelihood.link.name == "log"
+    past_one = risks and block.kind == "study" and variable.support == REAL
+    if not (overflows or past_one):
+        return family(variable.name, **arguments, dims=dim or None)
+    # An `initval` would be simpler, but PyMC cannot transform such a model, as compute_log_likelihood must.
     typical = block.typical[variable.positions]
-    overflows = variable.family == "LogNormal" and variable.arguments["sigma"].max() > 3
-    link = design.likelihood.link.name
-    past_one = block.kind == "study" and link == "log" and variable.priors != block.priors
-    return typical if (overflows or past_one) and ((low < typical) & (typical < high)).all() else None
+    return pm.CustomDist(
+        variable.name,
+        dist=lambda size: family.dist(**arguments, size=size),
+        support_point=lambda rv, size: pt.full_like(rv, typical if dim else typical[0]),
+        default_transform=pm.distributions.transforms.log if overflows else None,
+        dims=dim or None,
+    )
 
 
 def _observe(design: Design, eta: Any, values: dict[str, Any]) -> None:
