@@ -79,7 +79,7 @@ def _undetermined(design: Design) -> tuple[list[Entry], list[Entry]]:
     # Whoever pools all effects on a shape accepts the prior on that shape in studies too short to show it. An
     # effect that is still open must not lean on those levels, or it could be found without randomisation.
     known = {block.parameter for block, _ in entries if block.term != "shared"} - {design.curve.names[0]}
-    known -= {entries[k][0].parameter for k in np.flatnonzero(open_ended)}
+    known -= {entries[k][0].parameter for k in np.flatnonzero(open_ended) if entries[k][0].term != "omega"}
 
     nulls = []
     for seed in range(POINTS):
