@@ -111,7 +111,7 @@ def deviance_table(posterior: Posterior) -> pd.DataFrame:
     ):  # a mean that rounds to no events, or to all, has no finite predictor
         most = likelihood.multiplier * (1 - 1e-15) if isinstance(likelihood, Binomial) else np.inf
         inside = np.clip(fitted, 1e-300, most)
-    at_means = {name: values[name].mean(0) for name in ("rho", "sigma") if name in values}
+    at_means: Values = {name: values[name].mean(0) for name in ("rho", "sigma") if name in values}
     return row_table(design).assign(
         fitted=fitted,
         residual_deviance=residual,

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.stats import truncnorm
 
 from mbnma.checks.deviance import BASELINE_ERROR, batches, row_table
 from mbnma.curves import namespace as numeric
@@ -25,22 +25,26 @@ if TYPE_CHECKING:
 
 RANDOM_EFFECTS = ("own", "new")
 LARGEST = 1e100  # vague priors can give outcomes whose squares would overflow
-SCIPY: dict[str, Callable[..., Any]] = {
-    "Normal": stats.norm,
-    "StudentT": stats.t,
-    "Cauchy": stats.cauchy,
-    "Laplace": stats.laplace,
-    "Logistic": stats.logistic,
-    "TruncatedNormal": lambda mu, s, low, high: stats.truncnorm((low - mu) / s, (high - mu) / s, mu, s),
-    "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
-    "HalfNormal": lambda sigma: stats.halfnorm(0, sigma),
-    "HalfStudentT": lambda nu, sigma: stats.t(nu, 0, sigma),  # folded when drawn
-    "HalfCauchy": lambda beta: stats.halfcauchy(0, beta),
-    "LogNormal": lambda mu, sigma: stats.lognorm(sigma, 0, np.exp(mu)),
-    "Exponential": lambda lam: stats.expon(0, 1 / lam),
-    "Gamma": lambda alpha, beta: stats.gamma(alpha, 0, 1 / beta),
-    "InverseGamma": lambda alpha, beta: stats.invgamma(alpha, 0, beta),
-    "Beta": stats.beta,
+Rng = np.random.Generator
+# Each takes a generator and its family's arguments, which have the shape of the result.
+SAMPLERS: dict[str, Callable[..., np.ndarray]] = {
+    "Normal": Rng.normal,
+    "Laplace": Rng.laplace,
+    "Logistic": Rng.logistic,
+    "Uniform": Rng.uniform,
+    "LogNormal": Rng.lognormal,
+    "Beta": Rng.beta,
+    "StudentT": lambda rng, nu, mu, sigma: mu + sigma * rng.standard_t(nu),
+    "Cauchy": lambda rng, alpha, beta: alpha + beta * rng.standard_cauchy(beta.shape),
+    "HalfNormal": lambda rng, sigma: np.abs(rng.normal(0, sigma)),
+    "HalfStudentT": lambda rng, nu, sigma: sigma * np.abs(rng.standard_t(nu)),
+    "HalfCauchy": lambda rng, beta: beta * np.abs(rng.standard_cauchy(beta.shape)),
+    "Exponential": lambda rng, lam: rng.exponential(1 / lam),
+    "Gamma": lambda rng, alpha, beta: rng.gamma(alpha) / beta,
+    "InverseGamma": lambda rng, alpha, beta: beta / rng.gamma(alpha),
+    "TruncatedNormal": lambda rng, mu, sigma, lower, upper: truncnorm.ppf(
+        rng.random(mu.shape), (lower - mu) / sigma, (upper - mu) / sigma, mu, sigma
+    ),
 }
 
 
@@ -127,10 +131,10 @@ def prior_predictive(design: Design, draws: int, prob: float, seed: int | None) 
         return _simulate(prior, prior.values, "prior", prob, rng)
 
 
-def draw_prior(variable: Variable, size: int, rng: np.random.Generator) -> np.ndarray:
+def draw_prior(variable: Variable, size: int, rng: Rng) -> np.ndarray:
     """Return independent draws of a variable from its prior, as [draw, level]."""
-    draws = SCIPY[variable.family](*variable.arguments.values()).rvs((size, len(variable)), random_state=rng)
-    return np.abs(draws) if variable.support[0] == 0 else draws
+    arguments = (np.broadcast_to(x, (size, len(variable))) for x in variable.arguments.values())
+    return SAMPLERS[variable.family](rng, *arguments)
 
 
 def _ordered_prior(design: Design, settings: Settings) -> Mapping[str, np.ndarray]:
@@ -159,7 +163,7 @@ def _thinned(variables: Mapping[str, np.ndarray], draws: int) -> dict[str, np.nd
 
 
 def _simulate(
-    source: Posterior, values: Mapping[str, np.ndarray], group: str, prob: float, rng: np.random.Generator
+    source: Posterior, values: Mapping[str, np.ndarray], group: str, prob: float, rng: Rng
 ) -> Predictive:
     design, parts = source.design, []
     for batch in batches(design, values):

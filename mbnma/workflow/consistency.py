@@ -156,7 +156,8 @@ def _models(
             keys[text] = set(valid_keys(build_design(parse(text), network, link=link).blocks.values()))
     anywhere = set().union(*keys.values())
 
-    models, rows = {}, {}
+    models: dict[str, Model] = {}
+    rows: dict[str, dict[str, Any]] = {}
     for name, versions in steps.items():
         for text, note in versions:
             if text == given and name != own:
@@ -201,7 +202,7 @@ def _posterior(fit: Fit) -> Posterior:
 
 
 def _spreads(fit: Fit, prob: float) -> dict[str, float]:
-    row = {}
+    row: dict[str, float] = {}
     for name in (block_name(parameter, "sd") for parameter in fit.model.design.random):
         interval = interval_table(_posterior(fit).values[name], prob).iloc[0]
         row |= {

@@ -123,7 +123,7 @@ def node_split(
         for _, table in completed(run, jobs, executor, cores):
             tables.append(table)
             update("splitting nodes", len(tables) / len(jobs))
-    return _joined(tables, evidence, [(name, *pair) for name in chosen for pair in pairs])
+    return _joined(tables, evidence, [(name, a, b) for name in chosen for a, b in pairs])
 
 
 class Evidence:
@@ -160,6 +160,8 @@ class Evidence:
             # The model must bridge the gap from both ends: the rest of a multi-arm study can stand in for one.
             sides = [pair, (pair[1], pair[0])]
             parameters = tuple(name for name in parameters if self._borrows(name))
+        if parameters and all(self._determined(side, parameters) for side in sides):
+            return [parameters]
         usable = tuple(name for name in parameters if all(self._determined(side, (name,)) for side in sides))
         return [usable] if usable and self._determined(pair, usable) else [(name,) for name in usable]
 

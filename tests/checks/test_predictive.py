@@ -3,18 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from checked_trials import (
-    FLAT,
-    QUIET,
-    VISITS,
-    arm_means,
-    as_contrasts,
-    counts,
-    fitted,
-    network,
-    survival,
-    time_courses,
-)
+from checked_trials import FLAT, arm_means, as_contrasts, counts, fitted, network, survival, time_courses
 from scipy import integrate, stats
 
 import mbnma
@@ -73,7 +62,8 @@ def test_simulated_errors_are_correlated_as_the_model_says():
     fit = fitted("linear(t) ~ treatment + ar1(t, per=1)", time_courses(), {"rho": "Uniform(0.69, 0.71)"})
     check = fit.predictive(draws=10**6)
     errors = check.outcomes.reshape(-1, len(check.table)) - fit.posterior.predictor()
-    expected = 0.09 * 0.7 ** np.abs(VISITS[:, None] - VISITS)
+    visits = check.table["time"].unique()
+    expected = 0.09 * 0.7 ** np.abs(visits[:, None] - visits)
     np.testing.assert_allclose(np.cov(errors.reshape(-1, 4).T), expected, atol=0.003)
 
 
@@ -90,7 +80,7 @@ def test_an_outlier_lies_outside_and_counts_have_mid_p_values():
 
 
 def test_survival_is_simulated_as_events_in_each_interval():
-    fit = mbnma.fit("hazard_weibull(t) ~ treatment", survival(), **QUIET)
+    fit = mbnma.fit("hazard_weibull(t) ~ treatment", survival(), seed=1)
     np.testing.assert_allclose(fit.predictive().table["mean"], fit.deviance()["fitted"], rtol=0.04)
     vague = mbnma.Model("hazard_gompertz(t) ~ treatment", survival(), "vague").prior_predictive(seed=1)
     assert vague.table["upper"].between(0, 200).all()

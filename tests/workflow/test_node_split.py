@@ -109,6 +109,14 @@ def test_a_conflict_is_found_in_the_parameter_that_has_it():
     assert list(result["p"] < 0.01) == [True, False]
 
 
+@pytest.mark.filterwarnings("ignore::mbnma.api.base.ConvergenceWarning")
+def test_a_pooled_shape_can_be_split_beside_a_treatment_that_is_seen_once():
+    table = time_courses([*TRIANGLE, "PC"]).query("study != 'S9' or time == 8")
+    formula = 'emax(t) ~ treatment; et50 ~ treatment(effect="exchangeable")'
+    result = split(table, formula, None, comparisons=("B", "A"), draws=10, rounds=1)
+    assert list(result["parameter"]) == ["emax", "et50"]
+
+
 def test_survival_splits_the_parameters_that_have_effects():
     result = mbnma.node_split(
         "hazard_weibull(t) ~ treatment; b1 ~ 0", survival(), comparisons=("B", "A"), **QUIET
