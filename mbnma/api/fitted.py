@@ -8,6 +8,7 @@ import pandas as pd
 from mbnma.api.answers import Answers
 from mbnma.api.base import FitBase
 from mbnma.api.checks import Checks
+from mbnma.api.display import fit_html, fit_text
 from mbnma.api.planning import Planning
 from mbnma.api.saving import Saving
 from mbnma.api.scoring import Scoring
@@ -52,8 +53,7 @@ class Fit(
         return Fit, (self.model, self.draws, self.known_scores)
 
     def __repr__(self) -> str:
-        table = summary(self._posterior, self.diagnostics)[["median", "lower", "upper", "ess_bulk", "r_hat"]]
-        text = table.to_string(
-            float_format="{:.4g}".format, formatters={"ess_bulk": "{:.0f}".format, "r_hat": "{:.3f}".format}
-        )
-        return "\n".join([f"Fit: {self.model.formula}", repr(self.diagnostics), text, *self.model.notes])
+        return fit_text(self, summary(self._posterior, self.diagnostics))
+
+    def _repr_html_(self) -> str:
+        return fit_html(self, summary(self._posterior, self.diagnostics))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from mbnma.api.display import model_html, model_text
 from mbnma.api.fitted import Fit
 from mbnma.data import Network
 from mbnma.errors import MbnmaError, suggest
@@ -39,7 +40,7 @@ class Model:
     network
         A `Network`, or a DataFrame or path that one can be made from.
     priors
-        ``"vague"``, or replacements for defaults, such as ``{"sd": "HalfNormal(1)", "emax.ed50[A]": "LogNormal(0, 1)"}``.
+        ``"vague"``, or replacements for defaults by key, as in ``{"emax.ed50[A]": "LogNormal(0, 1)"}``.
     link
         The link function, where the likelihood has several.
     split
@@ -85,7 +86,9 @@ class Model:
 
         return pymc_model(self.design)
 
-    def prior_predictive(self, draws: int = 2000, prob: float = 0.95, seed: int | None = None) -> "Predictive":
+    def prior_predictive(
+        self, draws: int = 2000, prob: float = 0.95, seed: int | None = None
+    ) -> "Predictive":
         """Simulate the data from the priors alone. The result is like that of `Fit.predictive`."""
         from mbnma.checks.predictive import prior_predictive
 
@@ -104,7 +107,8 @@ class Model:
             `seed`: the same one gives the same draws, on any number of `cores` (default: all). `tune` (200) and
             `target_accept` (0.8) are the first run's warm-up and acceptance rate. `rounds` (5) bounds the runs:
             one that misses convergence is followed by another, with a new whitening, smaller steps after
-            divergences, and up to eight times `draws`. The fit holds the last run.
+            divergences, and up to eight times `draws`. None starts that is expected to take a chain past 300
+            gradients for each draw asked for. The fit holds the last run.
         """
         known = [field.name for field in fields(Settings)]
         if unknown := next((name for name in settings if name not in known), None):
@@ -128,12 +132,10 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        priors = [f"{key} ~ {prior}" for key, prior in self.priors.items()]
-        sections = {"Equations": self.equations, "Priors": priors, "Notes": self.notes}
-        body = [
-            line for title, lines in sections.items() for line in (title, *(f"  {line}" for line in lines))
-        ]
-        return "\n".join([f"Model: {self.formula}", *body])
+        return model_text(self)
+
+    def _repr_html_(self) -> str:
+        return model_html(self)
 
 
 def fit(formula: str, network: Any, priors: Priors = None, link: str | None = None, **settings: Any) -> Fit:
