@@ -29,6 +29,11 @@ def as_path(path: Location) -> Path:
     return Path(path).expanduser()
 
 
+def digest(value: object) -> str:
+    """Return a name for plain data, which changes whenever they do."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
 @contextmanager
 def replacing(path: Location) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` only once it is whole and on the disk."""
@@ -95,6 +100,7 @@ def damage_reported(path: Location) -> Iterator[None]:
         TypeError,
         AttributeError,
         OverflowError,
+        MemoryError,
     ) as error:
         raise MbnmaError(
             f"{path} is damaged, or is not a saved fit or ladder ({error}). Use another copy, or fit again."

@@ -157,6 +157,7 @@ def test_a_step_that_fails_is_run_longer_and_stays_unranked():
 
 def test_a_laboured_step_is_not_given_longer(monkeypatch):
     monkeypatch.setattr(running, "MOST_STEPS", 0)
+    monkeypatch.setattr(running, "CHEAP_WORK", 0)
     model = mbnma.Model(TWO["agent"], network("binomial"))
     job = running.Job("", model, running.Settings(10, seed=1, rounds=1), (), running.Outcome(""), False)
     assert running.run(job).notes[0].startswith("not run again")

@@ -1,7 +1,5 @@
 """A folder of finished steps, from which a ladder resumes."""
 
-import hashlib
-import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,7 +9,7 @@ from mbnma.api.saving import save_fits
 from mbnma.data import Network
 from mbnma.errors import MbnmaError
 from mbnma.results.storage import design_record, installed_versions
-from mbnma.results.storage_file import Location, as_path, damage_reported, replacing
+from mbnma.results.storage_file import Location, as_path, damage_reported, digest, replacing
 from mbnma.results.storage_tables import network_record
 from mbnma.workflow.ladder.running import Job, Outcome
 
@@ -21,7 +19,7 @@ class Folder:
 
     def __init__(self, path: Location, network: Network) -> None:
         self.path = as_path(path)
-        self._data = _digest(network_record(network) | {"notes": None})
+        self._data = digest(network_record(network) | {"notes": None})
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -59,8 +57,4 @@ class Folder:
     def _file(self, job: Job) -> Path:
         model = design_record(job.model.design, job.model.given_priors)
         settings = asdict(job.settings) | {"cores": None, "on_trial": job.on_trial}
-        return self.path / f"step-{_digest([self._data, model, settings, installed_versions()])[:24]}.nc"
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+        return self.path / f"step-{digest([self._data, model, settings, installed_versions()])[:24]}.nc"

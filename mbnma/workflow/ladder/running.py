@@ -15,6 +15,7 @@ FIRST_ROUNDS, LONGER_ROUNDS = 2, 3
 LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.95
 TRIAL_DRAWS = 100
 MOST_STEPS = 60  # gradients for each draw, where a posterior that the data determine well takes 7 to 15
+CHEAP_WORK = 5000  # gradients times rows, for each draw: up to this, a run takes about a second
 LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
 
 
@@ -103,4 +104,5 @@ def _fitted(job: Job) -> tuple[Fit, tuple[str, ...]]:
 
 
 def _is_laboured(fit: Fit) -> bool:
-    return bool(fit.draws.statistics["n_steps"].mean() > MOST_STEPS)
+    steps = fit.draws.statistics["n_steps"].mean()
+    return bool(steps > MOST_STEPS and steps * len(fit.network.rows) > CHEAP_WORK)
