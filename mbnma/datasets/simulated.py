@@ -32,7 +32,7 @@ def patient_covariance(times: Sequence[float], sd: float = 7.0) -> pd.DataFrame:
 def _record(
     description: str,
     formula: str,
-    truth: Mapping[str, float | str],
+    truth: Mapping[str, Any],
     design: Callable[[], pd.DataFrame],
     seed: int,
     **options: Any,
@@ -45,7 +45,7 @@ def _record(
     return Simulated(description, formula, MappingProxyType(dict(truth)), network)
 
 
-def _each(key: str, values: Mapping[str, float]) -> dict[str, float | str]:
+def _each(key: str, values: Mapping[str, float]) -> dict[str, Any]:
     return {f"{key}[{level}]": value for level, value in values.items()}
 
 
@@ -95,7 +95,7 @@ def _response() -> pd.DataFrame:
 def _migraine() -> pd.DataFrame:
     doses = {"Ivotriptan": (12.5, 25, 50, 100, 200), "Jelutriptan": (1, 2.5, 5, 10, 20)}
     doses["Kesogepant"] = (10, 25, 50, 100, 200)
-    studies = []
+    studies: list[pd.DataFrame] = []
     for agent, given in doses.items():
         for n, chosen in ((140, given), (320, given[1:4:2]), (280, given[2::2]), (220, given[:3:2])):
             studies.append(_dosed(f"MEADOW-{len(studies) + 1}", n, (), Placebo=[0], **{agent: chosen}))

@@ -95,6 +95,8 @@ def assurance(
         measure.ratio,
         {name: hits.mean(0)[:, None] for name, hits in chances.items()},
     ).table(prob)
+    for name in chances:  # the answer comes first, where a narrow screen still shows it
+        result.insert(2, name, result.pop(name))
     result.attrs |= {"any": float(success.any(1).mean()), "all": float(success.all(1).mean())}
     return result
 

@@ -1,12 +1,15 @@
 """Simulate one replicate and analyse it in every way. This is what a worker does."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 
 import numpy as np
 
 from mbnma.api import Fit, Model
+from mbnma.checks.compare import comparison
+from mbnma.data import Network
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior, interval_table
 from mbnma.results.storage_file import Record
@@ -14,12 +17,19 @@ from mbnma.sampling.draws import Settings
 from mbnma.workflow.simulation.analysis import Analysis
 from mbnma.workflow.simulation.folder import digest
 from mbnma.workflow.simulation.scenario import Replicate, Scenario
-from mbnma.workflow.simulation.targets import Target, measure
+from mbnma.workflow.simulation.targets import (
+    LOG_LIKELIHOOD,
+    Target,
+    target_draws,
+    true_log_likelihood,
+    true_value,
+)
 
 # What unlucky data can cause. The sampler raises RuntimeError when it finds nowhere to start.
 FAILURES = (MbnmaError, np.linalg.LinAlgError, ArithmeticError, RuntimeError)
 FIT_COLUMNS = ("analysis", "status", "note", "seconds", "dic", "elpd")
 ESTIMATE_COLUMNS = ("analysis", "target", "truth", "mean", "sd", "lower", "median", "upper", "rank", "note")
+NO_ESTIMATE = (np.nan,) * 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,53 +60,62 @@ def true_posterior(replicate: Replicate) -> Posterior:
 def run(job: tuple[Plan, int]) -> Record:
     """Return the rows of one replicate, as plain data: no draws leave the worker."""
     plan, number = job
-    fits, estimates = [], []
     try:
         replicate = plan.replicate(number)
     except FAILURES as error:
         note = f"The simulation failed: {error}"
         return {
             "fits": [[name, "error", note, 0.0, np.nan, np.nan] for name in plan.analyses],
-            "estimates": [[a, t, *[np.nan] * 7, note] for a in plan.analyses for t in plan.targets],
+            "estimates": [[a, t, np.nan, *NO_ESTIMATE, note] for a in plan.analyses for t in plan.targets],
         }
-    truth = true_posterior(replicate)
+    truth, values = true_posterior(replicate), {}
+    for label, target in plan.targets.items():
+        with suppress(MbnmaError):  # a target that only another scenario has
+            values[label] = true_value(target, truth)
+
+    fits, estimates, scores = {}, [], {}
     for name, analysis in plan.analyses.items():
-        started, fit, scores = perf_counter(), None, dict.fromkeys(("dic", "elpd"), np.nan)
+        started, dic = perf_counter(), np.nan
+        fit, status, note = _fit(
+            analysis, replicate.network, replace(plan.settings, seed=plan.seed(number, name))
+        )
+        for label, target in plan.targets.items():
+            if fit and label in values:
+                row = _estimate(target, values[label], truth, fit.posterior, plan.prob)
+            else:
+                row = [values.get(label, np.nan), *NO_ESTIMATE, note or "This scenario has no such target."]
+            estimates.append([name, label, *row])
         try:
-            model = Model(analysis.formula, analysis.data(replicate.network), analysis.priors, analysis.link)
-            fit = model.fit(progressbar=False, **asdict(replace(plan.settings, seed=plan.seed(number, name))))
-            status, note = ("converged", "") if fit.converged else ("not converged", repr(fit.diagnostics))
+            if fit and analysis.whole and "dic" in plan.criteria:
+                dic = float(fit.dic()["dic"])
+            if fit and analysis.whole and "elpd" in plan.criteria:
+                scores[name] = fit.scores()
         except FAILURES as error:
-            status, note = "error", str(error)
-        usable = fit if status == "converged" else None
-        estimates += [
-            [name, label, *_estimate(target, truth, usable, note, plan.prob)]
-            for label, target in plan.targets.items()
-        ]
-        if usable and analysis.whole:
-            try:
-                scores |= {criterion: _score(usable, criterion) for criterion in plan.criteria}
-            except FAILURES as error:
-                note = f"The fit cannot be scored: {error}"
-        fits.append([name, status, note, perf_counter() - started, *scores.values()])
-    return {"fits": fits, "estimates": estimates}
+            note = f"The fit cannot be scored: {error}"
+        fits[name] = [name, status, note, perf_counter() - started, dic]
+    elpd: dict[str, float] = {}
+    with suppress(MbnmaError):  # with no visit to compare them on, the replicate is undecided
+        elpd = comparison(scores)["elpd"].to_dict() if scores else {}
+    return {"fits": [[*row, elpd.get(name, np.nan)] for name, row in fits.items()], "estimates": estimates}
 
 
-def _score(fit: Fit, criterion: str) -> float:
-    return float(fit.dic()["dic"] if criterion == "dic" else fit.scores().table["elpd"].sum())
+def _fit(analysis: Analysis, network: Network, settings: Settings) -> tuple[Fit | None, str, str]:
+    """Return the fit if it converged, its status, and otherwise the reason."""
+    try:
+        model = Model(analysis.formula, analysis.data(network), analysis.priors, analysis.link)
+        fit = model.fit(progressbar=False, **asdict(settings))
+    except FAILURES as error:
+        return None, "error", str(error)
+    return (fit, "converged", "") if fit.converged else (None, "not converged", repr(fit.diagnostics))
 
 
 def _estimate(
-    target: Target | str, truth: Posterior, fit: Fit | None, note: str, prob: float
+    target: Target | str, value: float, truth: Posterior, fit: Posterior, prob: float
 ) -> list[object]:
-    if fit is not None:
-        try:
-            value, draws = measure(target, truth, fit.posterior)
-            rank = (draws < value).mean() + (draws == value).mean() / 2
-            return [value, *interval_table(draws[:, None], prob).iloc[0].tolist(), float(rank), ""]
-        except MbnmaError as error:
-            note = str(error)
     try:
-        return [measure(target, truth)[0], *[np.nan] * 6, note]
-    except MbnmaError:  # a target that only another scenario has
-        return [*[np.nan] * 7, note]
+        value = true_log_likelihood(truth, fit.design) if target == LOG_LIKELIHOOD else value
+        draws = target_draws(target, truth, fit)
+    except MbnmaError as error:
+        return [value, *NO_ESTIMATE, str(error)]
+    rank = (draws < value).mean() + (draws == value).mean() / 2
+    return [value, *interval_table(draws[:, None], prob).iloc[0].tolist(), float(rank), ""]

@@ -50,8 +50,8 @@ class Scenario:
         **keywords: Any,
     ) -> None:
         spec = parse(formula)
-        self.patients = None if covariance is None else Patients.read(covariance)
-        self.template = template(
+        self.patients: Patients | None = None if covariance is None else Patients.read(covariance)
+        self.template: Network = template(
             design,
             keywords,
             hazard=spec.curve.axis == "hazard",
@@ -112,7 +112,7 @@ class Scenario:
             table[name] = whole
         if source.likelihood == "survival":
             table = table[table["at_risk"] > 0]
-        settings = source.settings | {"trials": None} | {name: name for name in columns}
+        settings: dict[str, Any] = source.settings | {"trials": None} | {name: name for name in columns}
         return Replicate(Network(table, correlations=correlations, **settings), design, values)
 
     def _check(self, mean: np.ndarray, design: Design) -> None:

@@ -24,7 +24,7 @@ from mbnma.workflow.simulation.folder import Folder, digest
 from mbnma.workflow.simulation.result import CRITERIA, SimulationStudy
 from mbnma.workflow.simulation.running import ESTIMATE_COLUMNS, FIT_COLUMNS, Plan, run, true_posterior
 from mbnma.workflow.simulation.scenario import Replicate, Scenario
-from mbnma.workflow.simulation.targets import Target, measure
+from mbnma.workflow.simulation.targets import Target, true_value
 
 TRIES = 20  # for a first replicate, where the truth is drawn and some draws give no valid data
 
@@ -159,7 +159,7 @@ def _check_targets(plans: list[Plan], firsts: list[Replicate]) -> None:
     for plan, first in zip(plans, firsts, strict=True):
         for name, target in plan.targets.items():
             try:
-                measure(target, true_posterior(first))
+                true_value(target, true_posterior(first))
             except MbnmaError as error:
                 errors.setdefault(name, []).append(error)
     for name, found in errors.items():

@@ -48,18 +48,31 @@ class Target:
             raise MbnmaError("An absolute target is one treatment's parameter, so it has no versus or time.")
 
 
-def measure(target: Target | str, truth: Posterior, fit: Posterior | None = None) -> tuple[float, np.ndarray]:
-    """Return a target's true value, and its draws in a fit (by default the truth itself)."""
-    fit = fit or truth
+def true_value(target: Target | str, truth: Posterior) -> float:
+    """Return a target's value in the truth. The log likelihood has none until it meets a fit's data."""
+    return np.nan if target == LOG_LIKELIHOOD else float(target_draws(target, truth, truth)[0])
+
+
+def target_draws(target: Target | str, truth: Posterior, fit: Posterior) -> np.ndarray:
+    """Return a target's draws in a fit, against the reference of the truth."""
     reference = truth.design.network.reference
     if isinstance(target, Target):
-        return float(_effect(target, truth, reference)[0]), _effect(target, fit, reference)
+        return _effect(target, fit, reference)
     if target == LOG_LIKELIHOOD:
-        _check_same_model(truth.design, fit.design)
-        return float(_log_likelihood(Posterior(fit.design, truth.variables, 0))[0]), _log_likelihood(fit)
+        return fit.design.likelihood.log_density(numeric, fit.predictor(), fit.values).sum(-1)
     if fit.design.network.reference != reference:
         raise MbnmaError(f"This analysis's coefficients are not against {reference}. Use a Target.")
-    return float(_coefficient(target, truth)[0]), _coefficient(target, fit)
+    return _coefficient(target, fit)
+
+
+def true_log_likelihood(truth: Posterior, fitted: Design) -> float:
+    """Return the log likelihood of a fit's data at the true values."""
+    true = truth.design
+    arms = [design.network.arms[["study", "arm", "baseline"]] for design in (true, fitted)]
+    same = true.spec.text == fitted.spec.text and true.blocks.keys() == fitted.blocks.keys()
+    if not (same and arms[0].equals(arms[1])):
+        raise MbnmaError(f"{LOG_LIKELIHOOD} needs the scenario's own formula, studies and baseline arms.")
+    return float(target_draws(LOG_LIKELIHOOD, truth, Posterior(fitted, truth.variables, 0))[0])
 
 
 def _effect(target: Target, posterior: Posterior, reference: str) -> np.ndarray:
@@ -80,15 +93,3 @@ def _coefficient(key: str, posterior: Posterior) -> np.ndarray:
     if key not in labels:
         raise MbnmaError(f"{posterior.design.spec.text} has no coefficient {key!r}. {suggest(key, labels)}")
     return draws[:, labels.index(key)]
-
-
-def _log_likelihood(posterior: Posterior) -> np.ndarray:
-    likelihood = posterior.design.likelihood
-    return likelihood.log_density(numeric, posterior.predictor(), posterior.values).sum(-1)
-
-
-def _check_same_model(true: Design, fitted: Design) -> None:
-    arms = (design.network.arms[["study", "arm", "baseline"]] for design in (true, fitted))
-    same = true.spec.text == fitted.spec.text and true.blocks.keys() == fitted.blocks.keys()
-    if not (same and next(arms).equals(next(arms))):
-        raise MbnmaError(f"{LOG_LIKELIHOOD} needs the scenario's own formula, studies and baseline arms.")

@@ -87,7 +87,8 @@ def template(
             fill(
                 "censored", 0.0
             )  # else a falling at_risk, which is mostly deaths, would be read as censoring
-    return Network(table, **keywords | bound)
+    keywords.update(bound)
+    return Network(table, **keywords)
 
 
 def _visits(times: Any, hazard: bool) -> np.ndarray:

@@ -73,7 +73,10 @@ def make_world(spec: Spec, network: Network, truth: Truth, link: str | None) -> 
         if design.blocks[name].kind != "noise"
     }
     if missing := [key for name, found in chosen.items() for key in _missing(design.blocks[name], found)]:
-        raise PriorError(f"The truth has no value for {listed(missing)}. Every coefficient needs one.")
+        raise PriorError(
+            f"The truth has no value for {listed(missing)}. Every coefficient needs one, and this design is for "
+            f"{network.likelihood} outcomes with the reference {network.reference}."
+        )
     if drawn := {key: value for key, value in truth.items() if isinstance(value, str)}:
         design = build_design(spec, network, free | drawn, link)
 
