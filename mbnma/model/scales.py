@@ -14,6 +14,7 @@ from mbnma.model.powers import coefficient_spreads, unit_free_basis
 INTERCEPT = "intercept"
 # The range of effects on a link scale, where outcomes have no units of their own.
 RANGES = {"binomial": 4.0, "poisson": 4.0, "survival": 2.0}
+MOST_SPREAD = 100.0  # any wider, and a log hazard can plunge so steeply that sampling fails
 LOG_EFFECT = 0.6  # the natural size of an effect on a log rate or a log time
 
 
@@ -66,7 +67,7 @@ def parameter_scales(clock: Clock, network: Network, likelihood: Likelihood) -> 
             scales[p.name] = Scale(typical[p.name], 1.0, p.spread, LOG_EFFECT, 2.5, 0.5)
         else:
             level = centre if position == 0 and curve.axis != "time" else 0.0
-            spread = max(p.spread, 2.5 * needed[position] * reach[p.name])
+            spread = max(p.spread, min(2.5 * needed[position] * reach[p.name], MOST_SPREAD))
             scales[p.name] = _identity(level, span / reach[p.name], spread, share)
     return scales
 
