@@ -9,7 +9,9 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
 GATHER = 4  # record: source
 REPEAT = 5  # record: source, number of copies
 SUM = 6  # record: first source, number of consecutive sources
-DOT = 7  # record: destination, left source, right source
+# Record: destination, left source, right source. A first record says in its middle for how many of the rest the
+# right source varies; those come first.
+DOT = 7
 EXP, EXPM1, LOG, LOG1P, SQRT, ABS, TANH, SIGMOID, SOFTPLUS, EXPREL, LOG1MEXP, LOG_NDTR = range(8, 20)
 
 # The cells of the header that tells the kernel what to play.

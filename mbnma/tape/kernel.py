@@ -104,7 +104,7 @@ def play(size: int, points: Any, gradient: Any, outputs: Any, header: Any) -> in
             if code == c.DOT:
                 for i in range(n):
                     v[out + i] = 0.0
-                for k in range(a, a + 3 * b, 3):
+                for k in range(a + 3, a + 3 * b, 3):
                     v[index[k]] += v[index[k + 1]] * v[index[k + 2]]
             elif code == c.MULTIPLY:
                 for i in range(n):
@@ -162,10 +162,13 @@ def play(size: int, points: Any, gradient: Any, outputs: Any, header: Any) -> in
     for at in range(5 * last - 5, 5 * first - 5, -5):
         code, out, a, b, n = tape[at], tape[at + 1], tape[at + 2], tape[at + 3], tape[at + 4]
         if code == c.DOT:
-            for k in range(a, a + 3 * b, 3):
+            fixed = a + 3 + 3 * index[a + 1]
+            for k in range(a + 3, fixed, 3):
                 value, left, right = g[index[k]], index[k + 1], index[k + 2]
                 g[left] += value * v[right]
                 g[right] += value * v[left]
+            for k in range(fixed, a + 3 * b, 3):
+                g[index[k + 1]] += g[index[k]] * v[index[k + 2]]
         elif code == c.MULTIPLY or code >= c.EXP:
             b = b if code == c.MULTIPLY else out + n
             if a >= start:

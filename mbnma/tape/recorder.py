@@ -75,8 +75,10 @@ class Recorder:
         order = np.argsort(segment, kind="stable")
         # Taking the segments in turn keeps one addition from waiting for the one before.
         turn = np.arange(len(order)) - np.searchsorted(segment[order], segment[order])
-        order = order[np.argsort(turn, kind="stable")]
-        records = np.column_stack([segment, a, b])[order]
+        later, earlier = np.maximum(a, b), np.minimum(a, b)
+        both_vary = earlier >> REGION_BITS == VARYING
+        records = np.column_stack([segment, later, earlier])[order[np.lexsort((turn, ~both_vary[order]))]]
+        records = np.r_[[[0, both_vary.sum(), 0]], records]
         return Traced(self, self._emit(c.DOT, size, np.concatenate([a, b]), records=records))
 
     def sparse_dot(self, a: np.ndarray, b: np.ndarray, segment: np.ndarray, size: int) -> "Traced":
