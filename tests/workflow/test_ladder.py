@@ -73,6 +73,8 @@ def test_the_survival_stages_have_every_power_once():
         [True, True, True],
     ]
     assert len(doses) == 5
+    one_trial = mbnma.Network(table("survival").query("study == 'S5'"))
+    assert [len(stage) for stage in plan(one_trial, "exponential common")] == [89, 1]
 
 
 @pytest.mark.parametrize("kind", ["means", "changes", "survival"])

@@ -107,7 +107,7 @@ def default_stages(network: Network, leader: Leader) -> Iterator[list[Step]]:
     yield stage(shapes)
     if dosed and best() is None:  # a dose curve can join treatments that no study joins
         yield stage([replace(recipe, effect="dose_loglinear") for recipe in shapes])
-    if network.likelihood == "survival" and (base := best()):
+    if network.likelihood == "survival" and _has_replication(network) and (base := best()):
         several = len(base.parameters) > 1
         kinds: list[Literal["first", "all"]] = ["first"] if several else []
         kinds += ["all"] if base.later is None else []
@@ -128,7 +128,15 @@ def omissions(network: Network) -> list[str]:
     notes = [] if _has_doses(network) else ["No dose steps: no agent has two doses."]
     if network.longitudinal and network.likelihood != "normal":
         notes.append("No ar1 steps: correlated errors need a normal outcome.")
+    if network.likelihood == "survival" and not _has_replication(network):
+        notes.append("No random effects: no comparison is repeated, directly or in a loop.")
     return notes
+
+
+def _has_replication(network: Network) -> bool:
+    """Whether there are more contrasts than effects. If not, only a prior speaks of variation between studies."""
+    effects = len(network.treatments) - len(network.components("treatment"))
+    return len(network.arms) - len(network.studies) > effects
 
 
 def _has_doses(network: Network) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 from mbnma.api import Fit
 from mbnma.checks.compare import comparison
 from mbnma.checks.scores import Scores
+from mbnma.errors import listed
 from mbnma.model.blocks import block_name
 from mbnma.model.design import Design
 from mbnma.workflow.ladder.running import Outcome
@@ -121,4 +122,7 @@ def _verdict(outcome: Outcome) -> str:
             f"not converged: R-hat up to {found.r_hat.max():.3f}, ESS down to {ess:.0f}, "
             f"{found.divergences} of {found.draws} draws divergent"
         )
-    return "a check of consistency, never ranked" * outcome.fit.model.design.unrelated
+    model = outcome.fit.model
+    if model.design.unrelated:
+        return "a check of consistency, never ranked"
+    return f"prior-driven: {listed(model.prior_driven, 3)}" if model.prior_driven else ""
