@@ -4,6 +4,7 @@ import mbnma
 
 BY_NUMBER = {"study": "studyn", "treatment": "trtc"}
 KEYWORDS = {
+    "obesity": {},
     "nma_blocker": BY_NUMBER | {"reference": "Control"},
     "nma_diabetes": BY_NUMBER | {"reference": "Beta Blocker"},
     "nma_dietary_fat": BY_NUMBER | {"reference": "Control", "exposure": "E"},
