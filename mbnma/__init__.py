@@ -25,13 +25,15 @@ _EXPORTS = {
     "node_split": "mbnma.workflow.node_split",
 }
 
-__all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError"]
+__all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError", "datasets"]
 __all__ += list(_EXPORTS)
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("mbnma")
+    if name == "datasets":
+        return import_module("mbnma.datasets")
     if name not in _EXPORTS:
         raise AttributeError(f"module 'mbnma' has no attribute {name!r}")
     return getattr(import_module(_EXPORTS[name]), name)
