@@ -22,6 +22,8 @@ class FitBase:
     def __init__(
         self, model: "Model", draws: Draws, known_scores: Mapping[str, Scores] | None = None
     ) -> None:
+        if draws.fineness != model.design.clock.fineness:
+            model = model.refined(draws.fineness)
         self.model, self.draws = model, draws
         self.known_scores = dict(known_scores or {})  # held-out scores by unit, which can take refits to find
         self._posterior = Posterior(model.design, draws.variables, draws.settings.seed or 0)

@@ -123,6 +123,13 @@ class Model:
 
             return Fit(self, sample(self.design, asked, report if progressbar else None))
 
+    def refined(self, fineness: int) -> "Model":
+        """Return this model with hazards integrated over finer panels, as a fit does where it needs them."""
+        model = Model.__new__(Model)
+        vars(model).update(vars(self), design=self.design.refined(fineness))
+        vars(model).pop("pymc", None)
+        return model
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Model, split=self.design.split), (
             self.formula,

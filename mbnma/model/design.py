@@ -1,7 +1,7 @@
 """The Design: all that a formula and a network fix before any coefficient has a value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -117,6 +117,14 @@ class Design:
         own, base = np.arange(len(arms)), self.baseline[study]
         points = Points.of(arms, study, arms["treatment"].to_numpy(object)[base])
         return self.layout(points, np.where(own == base, -1, own), np.where(own == base, -1, base), study)
+
+    def refined(self, fineness: int) -> "Design":
+        """Return the same design, with hazards integrated over finer panels."""
+        return (
+            self
+            if fineness == self.clock.fineness
+            else replace(self, clock=replace(self.clock, fineness=fineness))
+        )
 
     def layout(self, points: Points, own: np.ndarray, base: np.ndarray, study: np.ndarray) -> Layout:
         bound = {name: tuple(term.bind(points) for term in terms) for name, terms in self.terms.items()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Clock:
     curve: Curve
     seen: np.ndarray
     t0: float = 0.0
+    fineness: int = 1  # the number of parts into which each panel of an integral is divided
 
     @classmethod
     def of(cls, curve: Curve, network: Network) -> "Clock":
@@ -70,16 +72,20 @@ def _rule(low: float, high: float, breaks: np.ndarray, clock: Clock) -> np.ndarr
     """Return nodes and weights for one interval: panels that are narrow in both time and log time."""
     edges = np.unique(np.r_[low, high, breaks[(breaks > low) & (breaks < high)]])
     parts = []
-    for a, b in zip(edges[:-1], edges[1:], strict=True):
+    for a, b in pairwise(edges):
         if b <= clock.t0:
             parts.append(np.array([[b], [b - a]]))
             continue
         in_logs = clock.t0 > 0
         cuts = np.geomspace(a, b, _pieces(np.log(b / a), np.log(NODES[-1][0])) + 1) if in_logs else [a, b]
-        for left, right in zip(cuts[:-1], cuts[1:], strict=True):
+        for left, right in pairwise(cuts):
             panels = np.linspace(left, right, _pieces(right - left, WIDEST_SHARE * clock.seen[-1]) + 1)
-            for start, end in zip(panels[:-1], panels[1:], strict=True):
-                parts.append(_panel(start, end, in_logs, (end - start) / clock.seen[-1]))
+            for start, end in pairwise(panels):
+                share = (end - start) / clock.seen[-1]
+                parts += [
+                    _panel(*part, in_logs, share)
+                    for part in pairwise(np.linspace(start, end, clock.fineness + 1))
+                ]
     return np.concatenate(parts, axis=1) / np.array([[1], [high - low]])
 
 

@@ -24,9 +24,8 @@ from mbnma.sampling.diagnostics import Diagnostics
 from mbnma.sampling.draws import Draws, Settings
 
 PACKAGES = ("mbnma", "nutpie", "numba", "numpy", "scipy", "pandas", "arviz", "pymc")
-TOLERANCE = (
-    1e-6  # of the largest value: above the rounding of other machines, and far below Monte Carlo error
-)
+# Of the largest value: above the rounding of other machines, and far below Monte Carlo error.
+TOLERANCE = 1e-6
 _MEASURES = ("r_hat", "ess_bulk", "ess_tail")
 
 
@@ -50,6 +49,7 @@ def design_record(design: Design, priors: Priors) -> Record:
         "given_priors": priors,
         "split": design.split and asdict(design.split),
         "t0": design.clock.t0,
+        "fineness": design.clock.fineness,
         "risk_centres": design.risk_centres,
         "named_in_priors": sorted(design.named_in_priors),
         "coefficients": _coefficients(design),
@@ -93,7 +93,7 @@ def restored_design(record: Record, network: Network) -> Design:
         design,
         variables=variables,
         named_in_priors=frozenset(record["named_in_priors"]),
-        clock=replace(design.clock, t0=record["t0"]),
+        clock=replace(design.clock, t0=record["t0"], fineness=record.get("fineness", 1)),
     )
     vars(design)["risk_centres"] = record["risk_centres"]  # a cached property
     return design
@@ -130,7 +130,15 @@ def restored_draws(record: Record, design: Design, arrays: Mapping[str, np.ndarr
         [tuple(key) for key in record["keys"]], r_hat, bulk, tail, *record["divergences"]
     )
     settings = Settings(**record["settings"])
-    return SavedDraws(variables, statistics, diagnostics, settings, record["rounds"], record["versions"])
+    return SavedDraws(
+        variables,
+        statistics,
+        diagnostics,
+        settings,
+        record["rounds"],
+        design.clock.fineness,
+        record["versions"],
+    )
 
 
 def restored_scores(record: Record) -> dict[str, Scores]:

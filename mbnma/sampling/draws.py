@@ -42,3 +42,4 @@ class Draws:
     diagnostics: Diagnostics
     settings: Settings  # with the seed that was used
     rounds: int
+    fineness: int  # of the integrals of a hazard: see `Design.refined`

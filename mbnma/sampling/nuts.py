@@ -26,6 +26,7 @@ STATISTICS = {
     "mean_tree_accept": "acceptance_rate",
 }
 START_RADIUS = 2.0  # in posterior SDs, so that chains start apart and R-hat keeps its meaning
+MOST_FALL = 4  # of the log density at a starting point, in multiples of what a normal's would be
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,14 @@ def _model(program: Program) -> CompiledPyMCModel:
     attempts = count()
 
     def start(seed: int) -> np.ndarray:
-        # nutpie asks again when the density is not finite, and the points then close in on the pilot's.
-        return np.random.default_rng(seed).uniform(-1, 1, program.size) * START_RADIUS * 0.9 ** next(attempts)
+        # Where the density falls far faster than a normal's, as an exponentiated polynomial does, a chain would
+        # be stranded. So the point closes in on the pilot's, as it also does whenever nutpie asks again.
+        point = (
+            np.random.default_rng(seed).uniform(-1, 1, program.size) * START_RADIUS * 0.9 ** next(attempts)
+        )
+        points = np.outer(np.r_[0.7 ** np.arange(15), 0], point)
+        density = program.evaluate(points, "log_density")[0][:, 0]
+        return points[np.argmax(density[-1] - density <= MOST_FALL * (point @ point / 2 + 5))]
 
     return CompiledPyMCModel(
         dims={},

@@ -96,17 +96,33 @@ def _mode(target: Target, point: np.ndarray) -> tuple[float, Whitening]:
 
 
 def _latent_mode(target: Target, point: np.ndarray) -> tuple[np.ndarray, Whitening]:
-    """Take Gauss-Newton steps at fixed hyperparameters, and leave the target whitened about the result."""
-    size = target.n_hyper
+    """Take Gauss-Newton steps at fixed hyperparameters, and leave the target whitened about the result.
+
+    A whole step is the whitening's centre. Where that overshoots, as on the plateau of a rate with a vague
+    prior, the arms' parameters are tied ever more tightly to their present values (Levenberg-Marquardt).
+    """
+    size, damping = target.n_hyper, 0.0
+    ties = np.array([target.design.scales[name].size ** -2 for name in target.design.parameters])
     for _ in range(MOST_STEPS):
-        whitening = Whitening(*approximation(target, point[None]), point[:size], np.eye(size), np.zeros(size))
+        information, pull = approximation(target, point[None])
+        theta = target.plain.evaluate(point, "theta")[0].reshape(target.shape)
+        information, pull = (
+            information + damping * np.diag(ties)[..., None],
+            pull + damping * ties[:, None] * theta,
+        )
+        whitening = Whitening(information, pull, point[:size], np.eye(size), np.zeros(size))
         target.whiten(whitening)
         (proposal,) = target.whitened.evaluate(np.zeros(target.size), "plain")
-        tried = point + STEP_LENGTHS[:, None] * np.nan_to_num(proposal - point)
-        density = np.nan_to_num(target.plain.evaluate(tried, "log_density")[0][:, 0], nan=-np.inf)
-        if not density.max() > density[0] + 0.02:
+        tried = point + STEP_LENGTHS[:, None] * (proposal - point)
+        tried[0] = point
+        density = np.nan_to_num(
+            target.plain.evaluate(tried, "log_density")[0][:, 0], nan=-np.inf, neginf=-np.inf
+        )
+        point, overshoots = tried[density.argmax()], not density[1] > density[0] - 1
+        if not overshoots and not density.max() > density[0] + 0.02:
             break
-        point = tried[density.argmax()]
+        if overshoots and not density.max() > density[0] + 1:
+            damping = min(max(10 * damping, 0.01), 1e4)
     return point, whitening
 
 

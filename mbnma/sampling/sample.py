@@ -13,13 +13,13 @@ from mbnma.sampling.diagnostics import Diagnostics, diagnose
 from mbnma.sampling.draws import Draws, Settings
 from mbnma.sampling.nuts import Run, run_chains
 from mbnma.sampling.pilot import pilot, refreshed
+from mbnma.sampling.quadrature import needed_fineness
 from mbnma.sampling.target import Target
 from mbnma.sampling.threads import available_cores
 
 MOST_LENGTHENING = 8
-MOST_STEPS = (
-    300  # gradients for each draw asked for, over all rounds: a hopeless model must not run for hours
-)
+# Gradients for each draw asked for, over all rounds: a hopeless model must not run for hours.
+MOST_STEPS = 300
 MOST_VALUES = 2 * 10**8  # draws times coefficients in one run: 1.6 GB
 Report = Callable[[int, float], None]  # hears the round, and the share of it that is done
 
@@ -28,9 +28,14 @@ def sample(design: Design, settings: Settings, report: Report | None = None) -> 
     """Return posterior draws. The same seed gives the same draws, on any number of cores."""
     if settings.seed is None:
         settings = replace(settings, seed=int(np.random.default_rng().integers(2**31)))
-    target = Target(design)
-    pilot(target)
-    return sample_target(target, settings, report)
+    while True:
+        target = Target(design)
+        pilot(target)
+        draws = sample_target(target, settings, report)
+        fineness = needed_fineness(design, draws.variables)
+        if fineness == design.clock.fineness:
+            return draws
+        design = design.refined(fineness)
 
 
 def sample_target(
@@ -60,7 +65,7 @@ def sample_target(
             break
         with np.errstate(all="ignore"):
             target.whiten(refreshed(target, plain))
-    return Draws(variables, statistics, diagnostics, settings, number)
+    return Draws(variables, statistics, diagnostics, settings, number, target.design.clock.fineness)
 
 
 def _next_run(run: Run, diagnostics: Diagnostics, number: int, most_draws: int) -> Run:

@@ -1,6 +1,5 @@
 """The NumPy density, the sampler's tape and the PyMC graph against plain SciPy, in value and gradient."""
 
-from dataclasses import replace
 from functools import cache
 
 import networks
@@ -186,9 +185,7 @@ def test_pymc_equals_scipy(case):
     )
 
 
-@pytest.mark.parametrize(
-    "case", [replace(c, priors=None) for c in (HEADLINE, *CASES[-10:-1])] + CASES[-1:], ids=str
-)
+@pytest.mark.parametrize("case", [HEADLINE, *CASES[-10:]], ids=str)
 def test_whitened_density_is_plain_density_plus_log_jacobian(case):
     target = Subject(case).target
     pilot(target)
