@@ -20,8 +20,8 @@ from mbnma.sampling.sample import sample_target
 from mbnma.sampling.target import Target, Whitening
 from mbnma.sampling.threads import stop_if_cancelled
 
-MOST_ERROR = 0.1
-FEW_DRAWS, MANY_DRAWS, WHITENING_DRAWS = 1000, 4000, 40
+MOST_ERROR = 0.05
+FEW_DRAWS, MANY_DRAWS, WHITENING_DRAWS = 400, 4000, 20
 
 
 class HeldOut:
@@ -34,15 +34,17 @@ class HeldOut:
         self.points, self.density = self._carried(self.whitening)
 
     def estimate(self, unit: int, usable: Estimate | None = None) -> Estimate:
-        """Try ever more costly ways until one is reliable, or only the first if there is a `usable` estimate."""
+        """Try ever more costly ways until one is reliable, or only the quick ones if there is a `usable` one."""
         stop_if_cancelled()
         with np.errstate(all="ignore"):
             self._leave_out(unit)
             self.target.whiten(replace(self.whitening, **self._likelihoods()))
-            step = max(1, len(self.points) // FEW_DRAWS)
-            estimate = importance(self.density[::step] - self._log_density(self.points[::step]), "whitened")
-            if estimate.within(MOST_ERROR / 2):
-                return estimate
+            for size in (FEW_DRAWS, MANY_DRAWS // 2):
+                points, density = _thinned(self.points, size), _thinned(self.density, size)
+                estimate = importance(density - self._log_density(points), "whitened")
+                # Fewer draws need a lighter tail (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
+                if estimate.within(MOST_ERROR) and estimate.pareto_k <= 1 - 1 / np.log10(len(points)):
+                    return estimate
             if usable:
                 return usable
 
@@ -51,7 +53,7 @@ class HeldOut:
             self._leave_out(unit)
             pilot(self.target, self.plain.mean(0))
             estimate = importance(density - self._log_density(points), "whitened")
-            return estimate if estimate.within(MOST_ERROR / 2) else self._refit(unit)
+            return estimate if estimate.within(MOST_ERROR) else self._refit(unit)
 
     def _refit(self, unit: int) -> Estimate:
         seed = int(np.random.SeedSequence([self.seed, unit]).generate_state(1)[0])
