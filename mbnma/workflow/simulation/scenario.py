@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from mbnma.formula.spec import Errors
 from mbnma.model.design import Design
 from mbnma.model.mean import fitted_predictor
 from mbnma.model.reported import reported
+from mbnma.results.choices import one_number
 from mbnma.sampling.diagnostics import key_label
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.simulation.outcomes import Patients, draw_patients, draw_survival
@@ -64,12 +64,11 @@ class Scenario:
             if spec.errors.residual or spec.errors.correlation not in (None, "observed"):
                 raise spec.error(spec.errors.span, "covariance= already sets the errors. Remove this term.")
             spec = replace(spec, errors=Errors())
-        if not isinstance(dropout, Real) or not 0 <= float(dropout) < np.inf:
-            raise DataError(f"dropout= is a rate for each unit of time, 0 or more, not {dropout!r}.")
+        dropout = one_number("dropout", dropout)
         if dropout and self.template.likelihood != "survival":
             raise DataError("dropout= is for survival data. In other designs, let n fall between visits.")
         self.world = make_world(spec, self.template, truth, link)
-        self.formula, self.truth, self.dropout, self.link = formula, dict(truth), float(dropout), link
+        self.formula, self.truth, self.dropout, self.link = formula, dict(truth), dropout, link
         self._roots = self.patients.roots(self.template) if self.patients else None
 
         table, rows = self.template.table, self.template.rows
