@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-from mbnma.errors import DataError, FormulaError, IdentifiabilityError, MbnmaError, PriorError
+from mbnma.errors import (
+    ConvergenceWarning,
+    DataError,
+    FormulaError,
+    IdentifiabilityError,
+    MbnmaError,
+    PriorError,
+)
 
 # Each name is imported on first use, so that reading a table never waits for the sampler.
 _EXPORTS = {
@@ -25,8 +32,8 @@ _EXPORTS = {
     "node_split": "mbnma.workflow.node_split",
 }
 
-__all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError", "datasets"]
-__all__ += list(_EXPORTS)
+__all__ = ["DataError", "FormulaError", "IdentifiabilityError", "MbnmaError", "PriorError"]
+__all__ += ["ConvergenceWarning", "datasets", *_EXPORTS]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Every error that a user can cause."""
+"""Every error that a user can cause, and the one warning."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -30,6 +30,10 @@ class IdentifiabilityError(MbnmaError):
 
 class PriorError(MbnmaError):
     """A prior cannot be read, or matches nothing in the model."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An answer was taken from a fit that has not converged."""
 
 
 def suggest(word: object, valid: Iterable[object], most: int = 12) -> str:

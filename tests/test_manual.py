@@ -12,7 +12,7 @@ PAGES = [
 
 
 @pytest.mark.examples
-@pytest.mark.filterwarnings("error::mbnma.api.base.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::mbnma.ConvergenceWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

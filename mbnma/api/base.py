@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING
 
 from mbnma.checks.scores import Scores
 from mbnma.data import Network
+from mbnma.errors import ConvergenceWarning
 from mbnma.results.posterior import Posterior
 from mbnma.sampling.diagnostics import Diagnostics
 from mbnma.sampling.draws import Draws
 
 if TYPE_CHECKING:
     from mbnma.api.model import Model
-
-
-class ConvergenceWarning(UserWarning):
-    """An answer was taken from a fit that has not converged."""
 
 
 class FitBase:
@@ -30,6 +27,7 @@ class FitBase:
 
     @property
     def network(self) -> Network:
+        """The trials that were fitted."""
         return self.model.network
 
     @property

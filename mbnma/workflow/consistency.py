@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mbnma.api.base import ConvergenceWarning
 from mbnma.api.fitted import Fit
 from mbnma.api.model import Model, as_network
 from mbnma.api.scoring import compare
 from mbnma.checks.deviance import deviance_table, dic
 from mbnma.checks.scores import UNITS
 from mbnma.data import Network
-from mbnma.errors import FormulaError, IdentifiabilityError, MbnmaError, suggest
+from mbnma.errors import ConvergenceWarning, FormulaError, IdentifiabilityError, MbnmaError, suggest
 from mbnma.formula import parse
 from mbnma.formula.spec import Spec
 from mbnma.model.blocks import block_name

@@ -12,13 +12,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mbnma.api.base import ConvergenceWarning
 from mbnma.api.model import Model
 from mbnma.checks.deviance import deviance_table, dic
 from mbnma.curves import namespace as numeric
 from mbnma.data import Network
 from mbnma.data.build import as_label
-from mbnma.errors import MbnmaError, PriorError, listed, suggest
+from mbnma.errors import ConvergenceWarning, MbnmaError, PriorError, listed, suggest
 from mbnma.model.blocks import block_name
 from mbnma.model.design import Design, Split, build_design
 from mbnma.model.distributions import FAMILIES, REAL, read_prior

@@ -20,7 +20,6 @@ from checked_trials import (
 from scipy import special, stats
 
 import mbnma
-from mbnma.api.base import ConvergenceWarning
 
 STUDIES = ["PA", "PAB", "PB", "ABC", "PC", "PA"]
 
@@ -79,7 +78,7 @@ def with_correlations(table):
     return network(table, correlations=pairs.assign(correlation=0.5 ** (pairs["time2"] - pairs["time1"])))
 
 
-@pytest.mark.filterwarnings("ignore::mbnma.api.base.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::mbnma.ConvergenceWarning")
 @pytest.mark.parametrize("errors", COVARIANCES)
 def test_correlated_errors_have_the_multivariate_normal_deviance(errors):
     net = with_correlations(time_courses(STUDIES))
@@ -132,7 +131,7 @@ def test_survival_with_censoring_counts_its_parameters():
 
 def test_every_call_warns_of_a_failed_run_and_returns_its_own_table():
     fit = fitted("y ~ treatment", arm_means(), draws=10, rounds=1)
-    with pytest.warns(ConvergenceWarning) as warned:
+    with pytest.warns(mbnma.ConvergenceWarning) as warned:
         table = fit.deviance()
         table["leverage"] = 0.0
         assert fit.dic()["pd"] > 0

@@ -42,7 +42,7 @@ def test_contrasts_are_as_sensitive_as_the_arms_behind_them():
     )
 
 
-@pytest.mark.filterwarnings("ignore::mbnma.api.base.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::mbnma.ConvergenceWarning")
 def test_no_jacobian_is_scaled_with_a_prior():
     priors = {"cor": "LKJ(3)", "shared": "LogNormal(1, 2)"}
     formula = "poly(t, 3) ~ treatment + (1|arm)"

@@ -18,7 +18,7 @@ from mbnma.data import arms, read
 from mbnma.model import design, outcome, scales
 from mbnma.model.design import Split
 
-pytestmark = pytest.mark.filterwarnings("ignore::mbnma.api.base.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::mbnma.ConvergenceWarning")
 # Written by the first release from simulated trials, with the draws thinned. They must never be made anew.
 VERSION_1 = Path(__file__).parent / "version1"
 BRIEF = {"draws": 20, "chains": 2, "tune": 30, "rounds": 1, "seed": 1, "progressbar": False}

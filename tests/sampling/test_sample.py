@@ -7,7 +7,6 @@ import pytest
 from networks import network
 
 import mbnma
-from mbnma.api.base import ConvergenceWarning
 from mbnma.sampling.diagnostics import Diagnostics
 
 HEADLINE = "emax(t) ~ dose_emax(agent) + (1|arm)"
@@ -48,7 +47,7 @@ def test_a_short_run_goes_on_and_a_failed_one_says_so():
         and "ESS is below 400" in repr(failed.diagnostics)
         and "NOT CONVERGED" in repr(failed)
     )
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(mbnma.ConvergenceWarning):
         failed.summary()
 
 

@@ -6,7 +6,6 @@ from checked_trials import FLAT, QUIET, TRIANGLE, arm_means, network, time_cours
 from scipy import stats
 
 import mbnma
-from mbnma.api.base import ConvergenceWarning
 
 
 def check(table, formula="y ~ treatment", priors=None, **options):
@@ -55,7 +54,7 @@ def test_a_network_without_loops_is_said_to_test_nothing():
 
 
 def test_a_failed_run_is_announced_and_has_no_elpd():
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(mbnma.ConvergenceWarning):
         table = check(arm_means(), unit="visit", draws=10, rounds=1).table
     assert table["elpd"].isna().all() and not table["converged"].any()
 

@@ -10,7 +10,6 @@ from checked_trials import FLAT, QUIET, TRIANGLE, arm_means, as_contrasts, netwo
 from scipy import stats
 
 import mbnma
-from mbnma.api.base import ConvergenceWarning
 
 
 def split(table, formula="y ~ treatment", priors=FLAT, **options):
@@ -109,7 +108,7 @@ def test_a_conflict_is_found_in_the_parameter_that_has_it():
     assert list(result["p"] < 0.01) == [True, False]
 
 
-@pytest.mark.filterwarnings("ignore::mbnma.api.base.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::mbnma.ConvergenceWarning")
 def test_a_pooled_shape_can_be_split_beside_a_treatment_that_is_seen_once():
     table = time_courses([*TRIANGLE, "PC"]).query("study != 'S9' or time == 8")
     formula = 'emax(t) ~ treatment; et50 ~ treatment(effect="exchangeable")'
@@ -144,7 +143,7 @@ def test_rows_that_repeat_a_test_are_marked():
 
 
 def test_a_failed_run_is_marked_and_announced():
-    with pytest.warns(ConvergenceWarning, match="B against A"):
+    with pytest.warns(mbnma.ConvergenceWarning, match="B against A"):
         assert not split(arm_means(), draws=10, rounds=1)["converged"].any()
 
 
