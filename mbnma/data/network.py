@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 import numpy as np
@@ -17,6 +17,9 @@ from mbnma.data.patients import ipd_intervals
 from mbnma.data.read import READING, Reading, Source
 from mbnma.data.roles import ROLES, check_keywords
 from mbnma.errors import DataError
+
+if TYPE_CHECKING:
+    from mbnma.plots.network import NetworkPlots
 
 _MEANING = (
     "reference",
@@ -276,6 +279,13 @@ class Network:
     def bridges(self, level: str = "treatment") -> list[tuple[str, ...]]:
         """Return the comparisons that alone join two parts of the graph at a level."""
         return graph.bridges(self.graph(level))
+
+    @property
+    def plot(self) -> "NetworkPlots":
+        """The network's plots, such as ``net.plot.network()``. Each returns a matplotlib figure."""
+        from mbnma.plots.network import NetworkPlots
+
+        return NetworkPlots(self)
 
     def __repr__(self) -> str:
         return display.as_text(self)

@@ -1,0 +1,1 @@
+"""Figures of the tables of results and checks."""
