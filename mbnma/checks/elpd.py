@@ -16,7 +16,9 @@ from mbnma.tape.program import Program
 from mbnma.tape.recorder import Recorder
 
 MOST_ERROR = 0.25  # in one unit's log density
-EASY_PARETO_K = 0.5  # above this the weights have no variance, and a quick repair is more exact
+# Above this Pareto k the weights have no variance, and a quick repair is more exact. A visit that takes up more
+# than this share of a parameter is influential too, even where the draws have missed its weights' tail.
+EASY = 0.5
 MOST_DRAWS = 8000
 
 
@@ -32,11 +34,13 @@ def score(posterior: Posterior, unit: str) -> Scores:
 
     held_out, rows = None, []
     for k, estimate in enumerate(estimates):
-        if estimate is None or not estimate.within(MOST_ERROR) or estimate.pareto_k > EASY_PARETO_K:
+        usable = estimate if estimate and estimate.within(MOST_ERROR) else None
+        if usable is None or max(usable.pareto_k, lpd[k] - usable.elpd) > EASY:
             from mbnma.checks.held_out import HeldOut  # loads the sampler
 
             held_out = held_out or HeldOut(posterior, units)
-            estimate = held_out.estimate(k, estimate if estimate and estimate.within(MOST_ERROR) else None)
+            estimate = held_out.estimate(k, usable)
+        assert estimate is not None
         rows.append((estimate.elpd, estimate.pareto_k, estimate.method, estimate.within(MOST_ERROR)))
     table = pd.DataFrame(rows, pd.Index(units.labels, name=unit), ["elpd", "pareto_k", "method", "reliable"])
     table = table.assign(lpd=lpd, prior_only=prior_only(design, units), cluster=units.cluster)
