@@ -8,8 +8,10 @@ from typing import Any
 from mbnma.api.base import FitBase
 from mbnma.api.model import Model
 from mbnma.checks.deviance import deviance_table
+from mbnma.data import Network
 from mbnma.errors import IdentifiabilityError, MbnmaError, listed
 from mbnma.formula import parse
+from mbnma.formula.spec import Spec
 from mbnma.model.design import build_design
 from mbnma.model.priors import valid_keys
 from mbnma.model.rewrite import side_text, with_sides
@@ -91,7 +93,12 @@ class FitPlots:
             if isinstance(other, str):
                 return None, other
             given[:] = [other]
-            return other.posterior, f"Points are the treatment-level estimates of {other.model.formula}."
+            whole = len(other.network.treatments) == len(self.fit.network.treatments)
+            part = "" if whole else f", for the treatments that trials join to {other.network.reference}"
+            return (
+                other.posterior,
+                f"Points are the treatment-level estimates of {other.model.formula}{part}.",
+            )
 
         figure = doses.dose(
             self.fit.posterior, time, agents, versus, parameter, max_dose, estimates, prob, **setting
@@ -264,18 +271,27 @@ class FitPlots:
             if side.effects
         }
         formula = with_sides(spec, {name: text.removesuffix(" + 0") for name, text in sides.items()})
+        network = _joined_part(self.fit.network, spec)
         try:
-            model = self._model(formula)
+            model = self._model(formula, network)
         except IdentifiabilityError as error:
             if not (error.pooled and error.formula):
                 return "No treatment-level estimates are shown, as the trials cannot determine them all."
-            model = self._model(error.formula)
+            model = self._model(error.formula, network)
         return model.fit(seed=self.fit.draws.settings.seed, progressbar=False)
 
-    def _model(self, formula: str) -> Model:
+    def _model(self, formula: str, network: Network) -> Model:
         own = self.fit.model
         priors = own.given_priors
         if isinstance(priors, Mapping):
-            known = valid_keys(build_design(parse(formula), own.network, link=own.link).blocks.values())
+            known = valid_keys(build_design(parse(formula), network, link=own.link).blocks.values())
             priors = {name: priors[name] for name in priors.keys() & known}
-        return Model(formula, own.network, priors, own.link)
+        return Model(formula, network, priors, own.link)
+
+
+def _joined_part(network: Network, spec: Spec) -> Network:
+    """Return the reference's component, unless effects would then be for another baseline or other covariates."""
+    first, *others = network.components()
+    if not others or spec.curve.axis != "none" or any(side.modifiers for side in spec.sides):
+        return network
+    return Network(network.table[network.table["treatment"].isin(first)], **network.settings)

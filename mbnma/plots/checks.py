@@ -11,13 +11,13 @@ from mbnma.errors import MbnmaError
 from mbnma.plots.courses import time_grid
 from mbnma.plots.marks import BLUE, GREY, RED, band, dots
 from mbnma.plots.observed import (
-    OUTCOMES,
     arm_names,
     arm_page,
     denominators,
     draw_steps,
     life_table_words,
     of_studies,
+    outcome_name,
     study_page,
 )
 from mbnma.plots.page import SMALL, Plot, page, styled
@@ -29,7 +29,8 @@ from mbnma.results.survival import need_hazard
 from mbnma.results.table import sentences
 
 MOST_ARMS = 36  # past which a study's arms share a panel
-NAMED = 5  # the most rows that a deviance plot names
+# The rows that a deviance plot names get their letters on different sides, in case they are neighbours.
+LETTERS = {"a": (9, 9), "b": (-10, 10), "c": (16, 0), "d": (0, 17)}
 
 
 @styled
@@ -44,7 +45,7 @@ def vpc(
     by = one_of("way to make panels called", by, ("arm", "study"))
     survival, name = (
         network.likelihood == "survival",
-        OUTCOMES.get(network.likelihood, "Events in the interval"),
+        outcome_name(network),
     )
     if survival or network.longitudinal:
         table = table.assign(time=table["time"] + table.get("dt", 0))
@@ -75,7 +76,7 @@ def _over_time(posterior: Posterior, table: pd.DataFrame, by: str) -> Plot:
     else:
         firsts = table.drop_duplicates("arm_index")
         names = [f"{study}: {arm}" for study, arm in zip(firsts["study"], arm_names(firsts), strict=True)]
-        figure = page(names, share="xy" if alike else "x")
+        figure = page(names, share="")  # on common axes, the bands of large trials would vanish
         parts = (rows for _, rows in table.groupby("arm_index", sort=False))
         arms = [(axes, rows, {"color": BLUE}) for axes, rows in zip(figure.panels, parts, strict=True)]
     for axes, rows, look in arms:
@@ -184,8 +185,10 @@ def leverage(rows: pd.DataFrame) -> Plot:
 def _name_rows(axes: Any, rows: pd.DataFrame, x: pd.Series, y: pd.Series, size: pd.Series) -> str:
     """Letter the rows of greatest `size`, and return the key to the letters."""
     names = []
-    for letter, label in zip("abcdefgh", size.nlargest(NAMED).index, strict=False):
+    for letter, label in zip(LETTERS, size.nlargest(len(LETTERS)).index, strict=False):
         study, arm, time = rows.loc[label, ["study", "arm", "time"]]
-        axes.annotate(letter, (x[label], y[label]), (3, 2), textcoords="offset points", size=SMALL, color=RED)
+        leader = {"arrowstyle": "-", "color": RED, "linewidth": 0.5, "shrinkA": 0}
+        look = {"size": SMALL, "color": RED, "ha": "center", "va": "center", "arrowprops": leader}
+        axes.annotate(letter, (x[label], y[label]), LETTERS[letter], textcoords="offset points", **look)
         names.append(f"({letter}) {study}, {arm}" + ("" if pd.isna(time) else f", time {time:g}"))
     return "; ".join(names)

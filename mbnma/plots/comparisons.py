@@ -108,7 +108,7 @@ def ranks(
     caption = sentences(
         f"Rank 1 is the best, and {better} is better. Treatments are in order of SUCRA, the surface under the "
         "cumulative ranking curve.",
-        "* Extrapolated beyond the trials." if table["extrapolated"].any() else "",
+        "A star marks those that are extrapolated beyond the trials." if table["extrapolated"].any() else "",
         setting_of(ranked.caption),
     )
     return figure.relabel(f"Ranks by {measure}{when}", "Rank", y, caption)

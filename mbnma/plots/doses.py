@@ -124,8 +124,10 @@ def dose(
 
 
 def _points(axes: Any, table: pd.DataFrame, colour: str) -> None:
-    axes.vlines(table["dose"], table["lower"], table["upper"], color=colour, linewidth=1)
-    dots(axes, table["dose"], table["median"], table["extrapolated"], colour)
+    same = table.groupby("dose")["dose"]  # treatments that share a dose stand side by side
+    x = table["dose"] + 0.025 * table["dose"].max() * (same.cumcount() - (same.transform("size") - 1) / 2)
+    axes.vlines(x, table["lower"], table["upper"], color=colour, linewidth=1)
+    dots(axes, x, table["median"], table["extrapolated"], colour)
 
 
 @styled
@@ -163,7 +165,7 @@ def surface(posterior: Posterior, time: Any, agents: Any, versus: Any, max_dose:
         dots(
             axes, own["time"], own["dose"], True, "black", markersize=2.5, markeredgewidth=0.5, clip_on=False
         )
-        axes.set(xlim=(0, times[-1]), ylim=(0, grid[-1] * 1.0001))
+        axes.set(xlim=(0, times[-1]), ylim=(0, grid[-1] * 1.03))
     name = effect_name(design, times)
     bar = figure.colorbar(filled, cax=figure.add_axes((0, 0, 1, 1)), label=name)
     if answer.ratio:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from mbnma.plots.page import SMALL, Plot, inches, page
 
-# Okabe and Ito's colours, with a darker yellow. Markers repeat what they say, for print in grey.
+# Okabe and Ito's colours, with a darker yellow and one more. Markers repeat what they say, for print in grey.
 BLUE, RED, GREY = "#0072B2", "#D55E00", "#404040"
-COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#857A00")
+COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#857A00", "#882255")
 MARKERS = "osD^vPX<>"
 ROW_HEIGHT = 0.21  # inches
 Look = dict[str, Any]
@@ -98,26 +98,15 @@ def no_effect(axes: Axes, ratio: bool, axis: str = "y") -> None:
     (axes.axhline if axis == "y" else axes.axvline)(float(ratio), color="0.6", linewidth=0.7, zorder=1)
 
 
-class RoundRatios(Locator):
-    """Ticks for a log axis, at about `most` round numbers however narrow or wide it is."""
-
-    def __init__(self, most: int = 6) -> None:
-        self.most = most
-
-    def __call__(self) -> Any:
-        return self.tick_values(*sorted(self.axis.get_view_interval()))  # type: ignore[union-attr]
+class RoundRatios(LogLocator):
+    """Ticks for a log axis, at a few round numbers however narrow or wide it is."""
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
-        decades = np.log10(vmax / vmin)
+        decades = abs(np.log10(vmax / vmin))
         if decades < 0.75:
-            ticks = MaxNLocator(self.most - 1, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
-        else:
-            subs = (1, 2, 5) if 3 * decades <= self.most + 1 else (1, 3) if 2 * decades <= self.most else (1,)
-            ticks = LogLocator(subs=subs, numticks=self.most + 2).tick_values(vmin, vmax)
-        return [tick for tick in ticks if tick > 0]
-
-    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
-        return LogLocator().nonsingular(v0, v1) if min(v0, v1) > 0 else (0.1, 10.0)
+            return [x for x in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax) if x > 0]
+        subs = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3 else (1,)
+        return LogLocator(subs=subs, numticks=6).tick_values(vmin, vmax)
 
 
 def log_axis(figure: Plot, which: str) -> None:

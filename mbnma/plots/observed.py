@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -15,7 +16,12 @@ from mbnma.results.choices import as_list, one_of, shares
 from mbnma.results.table import sentences
 
 MOST_ROWS = 48  # in one column of arms
-OUTCOMES = {"normal": "Mean", "binomial": "Share with an event", "poisson": "Events per unit of exposure"}
+OUTCOMES = {
+    "normal": "Mean outcome",
+    "binomial": "Share with an event",
+    "poisson": "Events per unit of exposure",
+    "survival": "Events in the interval",
+}
 LIFE_TABLE = "Kaplan-Meier estimates come from the interval counts, so they step at the ends of intervals."
 
 
@@ -32,6 +38,13 @@ def denominators(network: Network) -> Any:
     """Return what turns each row's outcome into the quantity that `OUTCOMES` names."""
     column = {"binomial": "n", "poisson": "exposure"}.get(network.likelihood)
     return network.rows[column].to_numpy(float) if column else 1.0
+
+
+def outcome_name(network: Network) -> str:
+    absolute = network.studies["absolute"]
+    if network.likelihood != "normal" or not network.longitudinal or absolute.all():
+        return OUTCOMES[network.likelihood]
+    return "Mean, or mean change from time 0" if absolute.any() else "Mean change from time 0"
 
 
 def outcomes(network: Network, prob: float) -> pd.DataFrame:
@@ -70,19 +83,25 @@ def study_page(
         page(list(studies), size, 2 if len(studies) in (2, 4) else 3 if len(studies) <= 15 else 4, share),
         [],
     )
-    usual = looks(network.treatments["treatment"], network.reference)
+    usual = _treatment_looks(network)
     for axes, part in zip(figure.panels, studies.values(), strict=True):
         parts = [rows for _, rows in part.groupby("arm_index", sort=False)]
         names = arm_names(part.drop_duplicates("arm_index"))
-        # A treatment keeps one colour throughout only while there are enough colours to go round.
-        own = (
-            usual
-            if len(usual) <= len(COLOURS) + 1 and set(names) <= set(usual)
-            else looks(names, network.reference)
-        )
+        own = usual if set(names) <= set(usual) else looks(names, network.reference)
         key(axes, {name: own[name] for name in names})
         arms += [(axes, rows, own[name]) for name, rows in zip(names, parts, strict=True)]
     return figure, arms
+
+
+def _treatment_looks(network: Network) -> dict[str, Look]:
+    """Give each treatment one look in all panels. Where looks run out, those that never meet share one."""
+    graph, reference = network.graph(), network.reference
+    if len(graph) <= len(COLOURS) + 1:
+        return looks(graph, reference)
+    graph.remove_node(reference)
+    places = nx.greedy_color(graph)
+    spare = list(looks(map(str, range(len(graph)))).values())
+    return looks([], reference) | {name: spare[place] for name, place in places.items()}
 
 
 def arm_names(arms: pd.DataFrame) -> list[str]:
@@ -128,7 +147,7 @@ def data(network: Network, studies: Any, prob: float) -> Plot:
             axes.set(xlim=(0, None), ylim=(0, 1.02))
         return figure.relabel("Observed survival by study", "Time", "Survival", life_table_words(network))
 
-    table, name = of_studies(network, outcomes(network, prob), studies), OUTCOMES[network.likelihood]
+    table, name = of_studies(network, outcomes(network, prob), studies), outcome_name(network)
     bars = f"Bars are {100 * prob:g}% confidence intervals."
     if not network.longitudinal:
         figure, columns = arm_page(network, table)
@@ -137,10 +156,7 @@ def data(network: Network, studies: Any, prob: float) -> Plot:
             dots(axes, part["value"], range(len(part)), markersize=3.5)
         return figure.relabel("Observed outcomes by arm", name, "", bars)
 
-    absolute = network.studies["absolute"].to_numpy()[table["study_index"]]
-    mixed = absolute.any() and not absolute.all()
-    if network.likelihood == "normal" and not absolute.all():
-        name = "Mean, or mean change from time 0" if mixed else "Mean change from time 0"
+    mixed = network.studies["absolute"].nunique() > 1
     figure, arms = study_page(network, table, "" if mixed else "y")
     for axes, rows, look in arms:
         axes.vlines(rows["time"], rows["lower"], rows["upper"], color=look["color"], linewidth=0.7)

@@ -23,6 +23,7 @@ SMALL, NORMAL, LARGE = 8, 9, 11  # points
 LINE = 1.3 / 72  # inches of height for each point of font size
 EDGE, NARROWEST = 0.15, 5.5  # inches
 MOST_PANELS = 150
+PANEL_SIZES = {1: (4.6, 3.1), 2: (3.0, 2.7), 9: (2.3, 1.9), MOST_PANELS: (1.7, 1.3)}  # for up to so many
 STYLE: Any = {
     "text.parse_math": False,  # users' names are text, whatever dollar signs they hold
     "text.usetex": False,
@@ -185,7 +186,7 @@ def page(
             f"This plot would have {count} panels, and {MOST_PANELS} is the most. Name fewer studies or treatments."
         )
     columns = min(count, columns or (2 if count == 4 else 3 if count <= 9 else 4 if count <= 20 else 5))
-    size = size or ((4.6, 3.1) if count == 1 else (2.3, 1.9) if count <= 6 else (1.7, 1.3))
+    size = size or next(usual for most, usual in PANEL_SIZES.items() if count <= most)
     figure = Plot(dpi=150, layout="none")
     figure.panels, figure._names, figure._shape = [], list(names), (columns, *size)
     figure.words = dict.fromkeys(("title", "x", "y", "caption", "warning"), "")
