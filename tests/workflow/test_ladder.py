@@ -157,6 +157,17 @@ def test_a_step_that_fails_is_run_longer_and_stays_unranked():
         _ = found.best
 
 
+def test_a_fit_that_cannot_be_scored_is_kept(monkeypatch):
+    def refuse(posterior, unit):
+        raise mbnma.MbnmaError("no refit")
+
+    monkeypatch.setattr("mbnma.checks.elpd.score", refuse)
+    found = mbnma.ladder(network("binomial"), [TWO["agent"]], **QUIET)
+    assert found.fits[TWO["agent"]].converged
+    assert found.best_step is None
+    assert found.table["note"].item() == "unranked, as its ELPD could not be found: no refit"
+
+
 def test_a_laboured_step_is_not_given_longer(monkeypatch):
     monkeypatch.setattr(running, "MOST_STEPS", 0)
     monkeypatch.setattr(running, "CHEAP_WORK", 0)

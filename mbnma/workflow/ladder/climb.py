@@ -127,7 +127,7 @@ class _Runner:
             for job, outcome in results:
                 if self.folder:
                     self.folder.keep(job, outcome)
-                how = "converged" if outcome.converged else "not converged" if outcome.fit else "failed"
+                how = "failed" if outcome.error else "converged" if outcome.converged else "not converged"
                 yield job.name, outcome, f"{how} in {outcome.seconds:.1f} s"
 
     def _job(self, step: Step, company: int) -> Job:

@@ -87,7 +87,9 @@ def ladder_table(outcomes: Mapping[str, Outcome], unit: str) -> pd.DataFrame:
 
 
 def _converged(outcomes: Mapping[str, Outcome]) -> dict[str, Fit]:
-    return {name: each.fit for name, each in outcomes.items() if each.fit and each.converged}
+    return {
+        name: each.fit for name, each in outcomes.items() if each.fit and each.converged and not each.error
+    }
 
 
 def _compared(scores: Mapping[str, Scores], diagnostic: set[str]) -> pd.DataFrame:
@@ -115,6 +117,8 @@ def _compared(scores: Mapping[str, Scores], diagnostic: set[str]) -> pd.DataFram
 def _verdict(outcome: Outcome) -> str:
     if outcome.fit is None:
         return f"skipped: {' '.join(str(outcome.error).split())}"
+    if outcome.error:
+        return f"unranked, as its ELPD could not be found: {outcome.error}"
     if not outcome.converged:
         found = outcome.fit.diagnostics
         ess = np.minimum(found.ess_bulk, found.ess_tail).min()

@@ -21,7 +21,7 @@ LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A step's fit, or the error that stood in its way."""
+    """A step's fit, and any error that stood in the way of fitting or of scoring it."""
 
     formula: str
     fit: Fit | None = None
@@ -71,7 +71,7 @@ def run(job: Job) -> Outcome:
             if fit.network.likelihood == "survival":
                 outcome = replace(outcome, dic=float(fit.dic()["dic"]))
     except (MbnmaError, np.linalg.LinAlgError) as error:
-        outcome = replace(outcome, fit=None, error=MbnmaError(str(error)))
+        outcome = replace(outcome, error=MbnmaError(str(error)))
     return replace(outcome, seconds=outcome.seconds + perf_counter() - started)
 
 
