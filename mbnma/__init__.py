@@ -28,6 +28,7 @@ _EXPORTS = {
     "ladder": "mbnma.workflow.ladder",
     "Ladder": "mbnma.workflow.ladder",
     "load": "mbnma.workflow.ladder",
+    "write_tables": "mbnma.results.export",
     "consistency": "mbnma.workflow.consistency",
     "node_split": "mbnma.workflow.node_split",
 }

@@ -6,6 +6,7 @@ from typing import Any
 from mbnma.api.base import FitBase
 from mbnma.errors import MbnmaError
 from mbnma.results.effects import effect_draws
+from mbnma.results.export import draws_table
 from mbnma.results.league import League, league
 from mbnma.results.predict import prediction_draws
 from mbnma.results.ranks import rank_probabilities, rank_table, ranked_draws
@@ -63,6 +64,20 @@ class Answers(FitBase):
         """
         setting = {"baseline": baseline, "covariates": covariates, "new_study": new_study}
         return effect_draws(self.posterior, time, treatments, versus, parameter, **setting).table(prob)
+
+    def effect_draws(
+        self, time: Any = None, versus: Any = None, *, draws: int | None = None, **options: Any
+    ) -> Table:
+        """Return the joint draws behind `effects`: a row for each draw and treatment, a column for each time.
+
+        Parameters
+        ----------
+        draws
+            How many draws to keep, evenly spaced. By default all.
+        time, versus, **options
+            As for `effects`. An effect that does not depend on time is in the column "all times".
+        """
+        return draws_table(effect_draws(self.posterior, time, versus=versus, **options), draws)
 
     def predict(
         self,

@@ -35,7 +35,8 @@ def draws_table(answer: Answer, draws: int | None = None) -> Table:
     labels.insert(0, "draw", np.repeat(kept + 1, treatments))
     heads = answer.columns.iloc[:, 0]
     values = pd.DataFrame(
-        answer.draws[kept].reshape(len(labels), -1), columns=heads.fillna("all times").to_list()
+        answer.draws[kept].reshape(len(labels), -1),
+        columns=heads.astype(object).fillna("all times").to_list(),
     )
     marks = np.broadcast_to(answer.extrapolated, answer.draws.shape[1:])
     far = [

@@ -177,6 +177,14 @@ def test_extrapolation_is_marked_by_dose_and_own_follow_up():
     assert fit.predict([24, 26], "A 10", "S1")["extrapolated"].to_list() == [False, True]
 
 
+def test_the_draws_of_effects_are_those_that_the_table_summarises():
+    fit = model("emax(t) ~ treatment")
+    versus = fit.design.network.treatments["treatment"].iloc[-1]
+    table = fit.effects([4, 12], versus).pivot(index="treatment", columns="time", values="mean")
+    assert_allclose(fit.effect_draws([4, 12], versus).groupby("treatment")[[4, 12]].mean(), table)
+    assert fit.effect_draws(parameter="emax", draws=5)["all times"].shape == (5 * len(table),)
+
+
 def test_a_league_table_is_antisymmetric_and_says_how_it_reads():
     fit = model("y ~ treatment", "binomial")
     logs, ratios, effects = (
