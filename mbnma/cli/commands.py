@@ -16,7 +16,7 @@ from mbnma.cli.options import COLUMNS, MODEL, OPTIONS, READING, SAMPLER, SOURCE
 from mbnma.cli.output import Result, check_targets, write
 from mbnma.cli.reading import is_saved, read_network
 from mbnma.data import Network
-from mbnma.errors import MbnmaError
+from mbnma.errors import ConvergenceWarning, MbnmaError
 from mbnma.formula import parse
 
 if TYPE_CHECKING:
@@ -68,7 +68,6 @@ def run(request: Request) -> bool:
 
 def _deliver(request: Request, result: "Fit | Ladder", fit: "Fit | None") -> None:
     """Write the table and the report. A closed pipe, or a fault in one, does not cost the other."""
-    from mbnma.api.base import ConvergenceWarning
 
     def table() -> None:
         write(_answer(request, result, fit), request)

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mbnma.api import Fit
-from mbnma.api.base import ConvergenceWarning
-from mbnma.errors import MbnmaError, listed, suggest
+from mbnma.errors import ConvergenceWarning, MbnmaError, listed, suggest
 from mbnma.progress import progress
 from mbnma.report import answers, sections
 from mbnma.report.methods import methods
