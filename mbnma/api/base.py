@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from mbnma.checks.scores import Scores
 from mbnma.data import Network
 from mbnma.errors import ConvergenceWarning
 from mbnma.results.posterior import Posterior
+from mbnma.results.scores import Scores
 from mbnma.sampling.diagnostics import Diagnostics
 from mbnma.sampling.draws import Draws
 

@@ -1,6 +1,7 @@
 """A formula joined to a network, ready to inspect and to fit."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import fields
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -125,9 +126,8 @@ class Model:
 
     def refined(self, fineness: int) -> "Model":
         """Return this model with hazards integrated over finer panels, as a fit does where it needs them."""
-        model = Model.__new__(Model)
-        vars(model).update(vars(self), design=self.design.refined(fineness))
-        vars(model).pop("pymc", None)
+        model = copy(self)
+        model.design = self.design.refined(fineness)
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,20 +8,24 @@ import pandas as pd
 
 from mbnma.api.base import FitBase
 from mbnma.checks.compare import clustered_se, comparison
-from mbnma.checks.scores import MOST_PARETO_K, Scores
 from mbnma.errors import MbnmaError, suggest
+from mbnma.results.scores import MOST_PARETO_K, SKIPPED, Scores
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
 
 class Scoring(FitBase):
-    def scores(self, unit: str = "visit") -> Scores:
-        """Return each unit's held-out log density, how it was found, and whether it rests on the prior alone."""
-        if unit not in self.known_scores:
+    def scores(self, unit: str = "visit", everything: bool = False) -> Scores:
+        """Return each unit's held-out log density, and how it was found.
+
+        Units that only the prior predicts are marked, and are scored only for `everything`.
+        """
+        known = self.known_scores.get(unit)
+        if known is None or (everything and (known.table["method"] == SKIPPED).any()):
             from mbnma.checks.elpd import score
 
-            self.known_scores[unit] = score(self.posterior, unit)
+            self.known_scores[unit] = score(self.posterior, unit, everything)
         return self.known_scores[unit]
 
     def elpd(self, unit: str = "visit") -> "ELPDData":
@@ -40,7 +44,7 @@ class Scoring(FitBase):
         """
         from arviz_stats.utils import ELPDDataLOO
 
-        table = self.scores(unit).table
+        table = self.scores(unit, everything=True).table
         return ELPDDataLOO(
             elpd=float(table["elpd"].sum()),
             se=clustered_se(table["elpd"], table["cluster"]),

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
-from mbnma.checks.scores import Scores
 from mbnma.errors import MbnmaError, listed
+from mbnma.results.scores import Scores
 
 
 def clustered_se(terms: pd.Series, cluster: pd.Series) -> float:

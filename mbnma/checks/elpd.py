@@ -1,19 +1,24 @@
 """The expected log predictive density of each visit, arm or study, given all the other data."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from mbnma.checks.importance import importance, log_mean_exp
-from mbnma.checks.scores import Scores
+from mbnma.checks.importance import Estimate, importance, log_mean_exp
 from mbnma.checks.units import Units, fingerprint, prior_only, units_of
 from mbnma.model.mean import complete, fitted_predictor
 from mbnma.results.posterior import Posterior
+from mbnma.results.scores import SKIPPED, Scores
 from mbnma.sampling.coordinates import Coordinates
 from mbnma.tape import namespace as xp
 from mbnma.tape.program import Program
 from mbnma.tape.recorder import Recorder
+
+if TYPE_CHECKING:
+    from mbnma.checks.held_out import HeldOut
 
 MOST_ERROR = 0.25  # in one unit's log density
 # Above this Pareto k the weights have no variance, and a quick repair is more exact. A visit that takes up more
@@ -22,29 +27,39 @@ EASY = 0.5
 MOST_DRAWS = 8000
 
 
-def score(posterior: Posterior, unit: str) -> Scores:
-    """Score every unit. A visit is scored by Pareto-smoothed importance sampling where that is reliable."""
+def score(posterior: Posterior, unit: str, everything: bool) -> Scores:
+    """Score the units. A visit is scored by Pareto-smoothed importance sampling where that is reliable.
+
+    Units that only the prior predicts are by far the most costly, and no comparison counts them. They are
+    skipped unless `everything` is asked for.
+    """
     design = posterior.design
     units = units_of(design, unit)
-    lpd, estimates = [], []
-    for log_likelihood in _log_likelihoods(posterior, units):
-        lpd.append(log_mean_exp(log_likelihood))
-        # An arm or study is too much of the data for the posterior's own draws, and has effects to integrate.
-        estimates.append(importance(log_likelihood, "importance") if unit == "visit" else None)
+    blind = prior_only(design, units)
 
-    held_out, rows = None, []
-    for k, estimate in enumerate(estimates):
-        usable = estimate if estimate and estimate.within(MOST_ERROR) else None
-        if usable is None or max(usable.pareto_k, lpd[k] - usable.elpd) > EASY:
-            from mbnma.checks.held_out import HeldOut  # loads the sampler
+    @cache
+    def held_out() -> "HeldOut":
+        from mbnma.checks.held_out import HeldOut  # loads the sampler
 
-            held_out = held_out or HeldOut(posterior, units)
-            estimate = held_out.estimate(k, usable)
-        assert estimate is not None
-        rows.append((estimate.elpd, estimate.pareto_k, estimate.method, estimate.within(MOST_ERROR)))
-    table = pd.DataFrame(rows, pd.Index(units.labels, name=unit), ["elpd", "pareto_k", "method", "reliable"])
-    table = table.assign(lpd=lpd, prior_only=prior_only(design, units), cluster=units.cluster)
-    return Scores(unit, table, fingerprint(design, units))
+        return HeldOut(posterior, units)
+
+    rows = []
+    for k, log_likelihood in enumerate(_log_likelihoods(posterior, units)):
+        lpd = log_mean_exp(log_likelihood)
+        if blind[k] and not everything:
+            estimate = Estimate(np.nan, np.inf, np.nan, SKIPPED)
+        elif unit != "visit":  # too much of the data for the posterior's own draws, with effects to integrate
+            estimate = held_out().estimate(k)
+        else:
+            estimate = importance(log_likelihood, "importance")
+            usable = estimate if estimate.within(MOST_ERROR) else None
+            if not usable or max(estimate.pareto_k, lpd - estimate.elpd) > EASY:
+                estimate = held_out().estimate(k, usable)
+        rows.append((estimate.elpd, estimate.pareto_k, estimate.method, estimate.within(MOST_ERROR), lpd))
+    table = pd.DataFrame(
+        rows, pd.Index(units.labels, name=unit), ["elpd", "pareto_k", "method", "reliable", "lpd"]
+    )
+    return Scores(unit, table.assign(prior_only=blind, cluster=units.cluster), fingerprint(design, units))
 
 
 def _log_likelihoods(posterior: Posterior, units: Units) -> Iterator[np.ndarray]:

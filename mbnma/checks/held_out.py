@@ -6,6 +6,7 @@ nearly even weights. Their mean is the ratio of the two marginal likelihoods, wh
 with the unit's own random effects integrated out. Where even that fails, the held-out posterior is sampled.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from mbnma.checks.importance import Estimate, bridge, importance
 from mbnma.checks.units import Units
+from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
 from mbnma.sampling.draws import Settings
 from mbnma.sampling.pilot import approximation, pilot, refreshed
@@ -53,7 +55,12 @@ class HeldOut:
             self._leave_out(unit)
             pilot(self.target, self.plain.mean(0))
             estimate = importance(density - self._log_density(points), "whitened")
-            return estimate if estimate.within(MOST_ERROR) else self._refit(unit)
+            if estimate.within(MOST_ERROR):
+                return estimate
+            with suppress(MbnmaError):  # a refit that cannot run leaves the unit marked as unreliable
+                refitted = self._refit(unit)
+                estimate = refitted if refitted.error <= 1 or not np.isfinite(estimate.elpd) else estimate
+            return estimate
 
     def _refit(self, unit: int) -> Estimate:
         seed = int(np.random.SeedSequence([self.seed, unit]).generate_state(1)[0])
@@ -67,7 +74,7 @@ class HeldOut:
         self.target.leave_out()
         self.target.whiten(self.whitening)
         estimate = bridge(at_full, self._log_density(points) - density)
-        return estimate if draws.diagnostics.usable else replace(estimate, error=np.inf)
+        return estimate if draws.diagnostics.usable else replace(estimate, error=max(estimate.error, 1))
 
     @cached_property
     def _piloted(self) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from mbnma.checks.scores import MOST_PARETO_K
+from mbnma.results.scores import MOST_PARETO_K
 
 
 @dataclass(frozen=True)

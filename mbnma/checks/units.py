@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mbnma.checks.scores import UNITS
 from mbnma.errors import MbnmaError, suggest
 from mbnma.model.design import Design
 from mbnma.model.jacobian import RANK_TOLERANCE, stacked, study_jacobians
 from mbnma.model.labels import row_labels
+from mbnma.results.scores import UNITS
 
 
 @dataclass(frozen=True, eq=False)

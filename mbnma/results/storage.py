@@ -8,7 +8,6 @@ from platform import python_version
 
 import numpy as np
 
-from mbnma.checks.scores import Scores
 from mbnma.curves import namespace as numeric
 from mbnma.data import Network
 from mbnma.errors import MbnmaError, listed
@@ -18,6 +17,7 @@ from mbnma.model.design import Design, Split, build_design
 from mbnma.model.distributions import Prior
 from mbnma.model.mean import complete, fitted_predictor
 from mbnma.model.priors import Priors
+from mbnma.results.scores import Scores
 from mbnma.results.storage_file import Record
 from mbnma.results.storage_tables import restored_table, table_record
 from mbnma.sampling.diagnostics import Diagnostics

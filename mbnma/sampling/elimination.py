@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
 
 from mbnma.sampling.linear import matches
 from mbnma.tape import namespace as xp
@@ -110,7 +111,10 @@ class Factor:
         size, (_, row, column) = len(self.pattern.core), self.pattern.core_entries()
         matrix = np.zeros((size + 1, size))
         matrix[row, column] = entries
-        inverse = np.linalg.cholesky(matrix[:size]).T
+        inverse, failed = dpotrf(matrix[:size].T)
+        inverse = inverse * (
+            np.nan if failed else 1
+        )  # as on the tape, where the pilot then takes a shorter step
         root, upper = solve_triangular(inverse, np.eye(size), check_finite=False), np.triu_indices(size)
         parts = {"mean": root @ (root.T @ matrix[size]), "root": root[upper], "inverse": inverse[upper]}
         return {f"{self.name} {part}": values for part, values in parts.items()}

@@ -106,7 +106,7 @@ def _model(program: Program) -> CompiledPyMCModel:
         point = (
             np.random.default_rng(seed).uniform(-1, 1, program.size) * START_RADIUS * 0.9 ** next(attempts)
         )
-        points = np.outer(np.r_[0.7 ** np.arange(15), 0], point)
+        points = np.outer(0.7 ** np.arange(20), point)
         density = program.evaluate(points, "log_density")[0][:, 0]
         return points[np.argmax(density[-1] - density <= MOST_FALL * (point @ point / 2 + 5))]
 

@@ -14,6 +14,7 @@ MOST_ROUNDS, MOST_STEPS = 20, 40
 STEP_LENGTHS = np.r_[0, 0.5 ** np.arange(12)]
 LONGEST_HYPER_STEP, WIDEST_HYPER_SD, MOST_SKEW = 1.0, 2.0, 0.7
 REFRESH_DRAWS = 100
+WILDEST_SLOPE = 1e3  # of the log density at a whitening's centre, where a normal's would be 0
 
 
 def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
@@ -25,6 +26,16 @@ def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
         if target.n_hyper:
             target.whiten(whitening := _shaped(target, whitening))
     return whitening
+
+
+def refresh(target: Target, plain: np.ndarray) -> None:
+    """Whiten a target to suit its draws, unless they are so wild that the result is unusable."""
+    before = target.whitening
+    with np.errstate(all="ignore"):
+        target.whiten(refreshed(target, plain))
+        density, slope = target.whitened.gradient(np.zeros(target.size), "log_density")
+        if not (np.isfinite(density) and np.abs(slope).max() < WILDEST_SLOPE):
+            target.whiten(before)
 
 
 def refreshed(target: Target, plain: np.ndarray) -> Whitening:

@@ -12,7 +12,7 @@ from mbnma.model.design import Design
 from mbnma.sampling.diagnostics import Diagnostics, diagnose
 from mbnma.sampling.draws import Draws, Settings
 from mbnma.sampling.nuts import Run, run_chains
-from mbnma.sampling.pilot import pilot, refreshed
+from mbnma.sampling.pilot import pilot, refresh
 from mbnma.sampling.quadrature import needed_fineness
 from mbnma.sampling.target import Target
 from mbnma.sampling.threads import available_cores
@@ -63,8 +63,7 @@ def sample_target(
         run = _next_run(run, diagnostics, number, most_draws)
         if steps * (run.draws + run.tune) > steps_left:
             break
-        with np.errstate(all="ignore"):
-            target.whiten(refreshed(target, plain))
+        refresh(target, plain)
     return Draws(variables, statistics, diagnostics, settings, number, target.design.clock.fineness)
 
 

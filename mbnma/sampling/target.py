@@ -98,7 +98,7 @@ class Target:
 
     def whiten(self, whitening: Whitening) -> None:
         """Choose the standard coordinates."""
-        self._settings = dict(vars(whitening))
+        self.whitening, self._settings = whitening, dict(vars(whitening))
         self.whitened.set(**self._settings)
         for factor in self._cores:
             core = factor.core_settings(self.whitened.evaluate(np.zeros(self.size), factor.name)[0])

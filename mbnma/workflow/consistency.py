@@ -15,7 +15,6 @@ from mbnma.api.fitted import Fit
 from mbnma.api.model import Model, as_network
 from mbnma.api.scoring import compare
 from mbnma.checks.deviance import deviance_table, dic
-from mbnma.checks.scores import UNITS
 from mbnma.data import Network
 from mbnma.errors import ConvergenceWarning, FormulaError, IdentifiabilityError, MbnmaError, suggest
 from mbnma.formula import parse
@@ -26,6 +25,7 @@ from mbnma.model.priors import Priors, valid_keys
 from mbnma.model.rewrite import side_text, with_sides
 from mbnma.progress import progress
 from mbnma.results.posterior import Posterior, interval_table
+from mbnma.results.scores import UNITS
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.execute import completed
 

@@ -10,11 +10,11 @@ from secrets import randbelow
 from typing import Any
 
 from mbnma.api import Fit, as_network
-from mbnma.checks.scores import UNITS
 from mbnma.data import Network
 from mbnma.errors import MbnmaError, listed, suggest
 from mbnma.model.priors import Priors
 from mbnma.progress import progress
+from mbnma.results.scores import UNITS
 from mbnma.results.storage_file import Location
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.execute import completed

@@ -7,10 +7,10 @@ import pandas as pd
 
 from mbnma.api import Fit
 from mbnma.checks.compare import comparison
-from mbnma.checks.scores import Scores
 from mbnma.errors import listed
 from mbnma.model.blocks import block_name
 from mbnma.model.design import Design
+from mbnma.results.scores import Scores
 from mbnma.workflow.ladder.running import Outcome
 
 SCORE_COLUMNS = ["elpd", "se", "elpd_diff", "dse", "p_loo"]

@@ -6,6 +6,7 @@ import pandas as pd
 
 UNITS = ("visit", "arm", "study")
 MOST_PARETO_K = 0.7
+SKIPPED = "skipped"  # the method of a unit that was not scored
 
 
 @dataclass(frozen=True, eq=False)
