@@ -22,7 +22,8 @@ class Reporting(FitBase):
             `better` ("lower" or "higher") is the direction of benefit in effects, and so for survival in the
             hazard; without it there are no ranks. `time`, `versus` and `prob` are as for `effects`, and `time`
             is by default the median study's follow-up. `consistency=False` saves the fits of the looser models
-            and node splits. `excel` names an .xlsx file for the tables, unrounded. There are also `title` and
+            and node splits; `node_split=True` splits even a network of over 20 direct comparisons.
+            `excel` names an .xlsx file for the tables, unrounded. There are also `title` and
             `progressbar`.
 
         Returns

@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -31,7 +33,7 @@ _QUESTIONS = {
     "league": ("at", "prob"),
     "rank": ("at", "better", "prob"),
 }
-_OF_REPORTS = ("at", "versus", "better", "prob", "excel", "title", "consistency")
+_OF_REPORTS = ("at", "versus", "better", "prob", "excel", "title", "consistency", "node_split")
 
 
 def run(request: Request) -> bool:
@@ -53,24 +55,26 @@ def run(request: Request) -> bool:
     if request.get("table") == "rank" and "better" not in request.settings:
         raise MbnmaError("Ranks need the direction of benefit: give --better lower or --better higher.")
     result = _obtained(request)
-    fit = result if isinstance(result, mbnma.Fit) else result.best if result.best_step else None
+    from mbnma.report.question import fit_and_ladder
+
+    fit, ladder = fit_and_ladder(result)
     if fit is None:
         say("No step has a rank, so there is no best model: see the notes on the steps.")
-    elif fit is result and not (fit.converged and request.get("quiet")):
+    elif ladder is None and not (fit.converged and request.get("quiet")):
         say(repr(fit.diagnostics))
 
     if path := request.get("save"):
         result.save(path)
         _tell(request, f"Saved {path}")
-    _deliver(request, result, fit)
+    _deliver(request, result, partial(_answer, request, fit, ladder))
     return fit is not None and fit.converged
 
 
-def _deliver(request: Request, result: "Fit | Ladder", fit: "Fit | None") -> None:
+def _deliver(request: Request, result: "Fit | Ladder", answer: Callable[[], Result]) -> None:
     """Write the table and the report. A closed pipe, or a fault in one, does not cost the other."""
 
     def table() -> None:
-        write(_answer(request, result, fit), request)
+        write(answer(), request)
 
     def report() -> None:
         path = result.report(
@@ -144,16 +148,16 @@ def _check_question(request: Request, network: Network) -> None:
         raise MbnmaError("A league table is for one time: give one with --at.")
 
 
-def _answer(request: Request, result: "Fit | Ladder", fit: "Fit | None") -> Result:
+def _answer(request: Request, fit: "Fit | None", ladder: "Ladder | None") -> Result:
     name = _table(request)
-    if not isinstance(result, mbnma.Fit) and (name == "ladder" or fit is None):
-        facts = {"best": result.best_step, "converged": fit is not None, "unit": result.unit}
-        facts |= {"seed": result.seed, "notes": result.notes, "left_out": result.left_out}
-        return Result(in_options(repr(result)), result.table, facts)
+    if ladder and (name == "ladder" or fit is None):
+        facts = {"best": ladder.best_step, "converged": fit is not None, "unit": ladder.unit}
+        facts |= {"seed": ladder.seed, "notes": ladder.notes, "left_out": ladder.left_out}
+        return Result(in_options(repr(ladder)), ladder.table, facts)
     assert fit is not None
     table, shown = _tables(fit, name, request)
     seed, caption = (
-        result.seed if fit is not result else fit.draws.settings.seed,
+        ladder.seed if ladder else fit.draws.settings.seed,
         table.attrs.get("caption", ""),
     )
     lines = [

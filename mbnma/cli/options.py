@@ -142,6 +142,7 @@ RESULTS = (
         "switch",
         SAMPLING,
     ),
+    Option("node_split", None, "whether it splits nodes (default: up to 20 comparisons)", "switch", SAMPLING),
     Option("quiet", None, "show no progress", "switch", SAMPLING),
 )
 GROUPS = {

@@ -8,7 +8,7 @@ from mbnma.datasets.published import PUBLISHED
 from mbnma.datasets.simulated import SIMULATED
 from mbnma.errors import DataError, suggest
 
-__all__ = ["available", "load"]
+__all__ = ["PUBLISHED", "SIMULATED", "available", "load"]
 
 
 def available() -> pd.DataFrame:

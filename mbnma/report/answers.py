@@ -17,12 +17,12 @@ _OPPOSITE = {"lower": "higher", "higher": "lower"}
 def effect_parts(fit: Fit, question: Question) -> Iterator[Part]:
     design, prob = fit.model.design, question.prob
     times = question.times(design)
-    last = times and times[-1]
+    last = times[-1] if times else None
     if times and question.time is None:
         yield Text(f"Treatments are compared at time {last:g}, the follow-up of the median study.")
     if _hazards_cross(fit):
         yield Text("Hazards are not proportional here, so a hazard ratio holds only at its own time.")
-    yield _estimates("Effects", fit.effects(times, question.versus, prob=prob))
+    yield _estimates("Relative effects", fit.effects(times, question.versus, prob=prob))
     yield from picture("Forest plot", lambda: fit.plot.forest(time=last, versus=question.versus, prob=prob))
 
     def league() -> Iterator[Part]:
@@ -77,7 +77,7 @@ def rank_parts(fit: Fit, question: Question) -> list[Part]:
 
     def ranks() -> Iterator[Part]:
         yield from said
-        yield _estimates("Ranks", fit.rank(**asked, prob=question.prob))
+        yield _estimates("Ranking", fit.rank(**asked, prob=question.prob))
         yield from picture("Probability of each rank", lambda: fit.plot.ranks(**asked))
 
     return attempt("Ranks are", ranks)
@@ -93,4 +93,10 @@ def plot_parts(fit: Fit, question: Question) -> Iterator[Part]:
         yield from picture("Survival", lambda: fit.plot.survival(prob=prob))
         yield from picture("Hazard ratios", lambda: fit.plot.hazard_ratio(versus=question.versus, prob=prob))
     if any(effect.kind == "dose" for side in design.spec.sides for effect in side.effects):
-        yield from picture("Dose-response", lambda: fit.plot.dose(time=times and times[-1], prob=prob))
+        last, overlay = (
+            times[-1] if times else None,
+            question.consistency and fit.converged,
+        )  # which takes a fit
+        yield from picture(
+            "Dose-response", lambda: fit.plot.dose(last, overlay=overlay, versus=question.versus, prob=prob)
+        )

@@ -13,7 +13,7 @@ from mbnma.report import answers, sections
 from mbnma.report.methods import methods
 from mbnma.report.page import page
 from mbnma.report.parts import Part, Section, Sheet, Text, omitted
-from mbnma.report.question import Question
+from mbnma.report.question import Question, fit_and_ladder
 from mbnma.results.export import write_tables
 from mbnma.results.storage_file import Location, as_path, replacing
 
@@ -30,9 +30,7 @@ def write_report(result: "Fit | Ladder", path: Location, options: dict[str, Any]
         raise MbnmaError(f"report has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
     question = Question(target := as_path(path), **options)
     question.check(result.network)
-    fit, ladder = (
-        (result, None) if isinstance(result, Fit) else (result.best if result.best_step else None, result)
-    )
+    fit, ladder = fit_and_ladder(result)
     if fit:
         _ = fit.posterior  # warns once, where the sections would warn for each answer
     with (

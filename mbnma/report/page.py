@@ -58,7 +58,7 @@ def _part(part: Part) -> str:
             return html
         case Picture(title, svg):
             source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
-            return f'<figure><h3>{escape(title)}</h3><img alt="{escape(title)}" src="{source}"></figure>'
+            return f'<figure><img alt="{escape(title)}" src="{source}"></figure>'
         case Sheet(title, table, shown, folded):
             body = f'<div class="scroll">{_table(table if shown is None else shown)}</div>'
             if caption := table.attrs.get("caption"):
@@ -73,7 +73,8 @@ def _table(table: pd.DataFrame) -> str:
     heads, columns = [], []
     for name, column in table.items():
         numeric = column.dtype.kind in "fiu"
-        cells = [_cell(value, _FORMATS.get(str(name))) for value in column]
+        whole = numeric and (column.dropna() % 1 == 0).all()
+        cells = [_cell(value, _FORMATS.get(str(name), "z,.0f" if whole else None)) for value in column]
         if any(cells):
             kind = "number" if numeric else "long" if max(map(len, cells)) > 32 else "short"
             heads.append(f'<th class="{kind}">{escape(str(name))}</th>')

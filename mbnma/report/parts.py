@@ -83,7 +83,7 @@ def picture(title: str, draw: Callable[[], "Figure"]) -> list[Part]:
 
         figure, file = draw(), BytesIO()
         with matplotlib.rc_context({"svg.fonttype": "path", "svg.hashsalt": "mbnma"}):
-            figure.savefig(file, format="svg", bbox_inches="tight", metadata={"Date": None})
+            figure.savefig(file, format="svg", metadata={"Date": None})
         return [Picture(title, file.getvalue())]
 
     return attempt(f"Figure ({title}):", make)

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from mbnma.api import Fit
 from mbnma.data import Network
 from mbnma.errors import MbnmaError
 from mbnma.model.design import Design
 from mbnma.results.choices import numbers, one_of, shares
 from mbnma.results.effects import is_proportional
 from mbnma.results.storage_file import Location, as_path
+from mbnma.workflow.ladder import Ladder
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Question:
     prob: float = 0.95
     title: str | None = None
     consistency: bool = True
+    node_split: bool | None = None
     excel: Location | None = None
     progressbar: bool = True
 
@@ -50,6 +53,11 @@ class Question:
             return numbers("A time", self.time).tolist()
         usual = usual_time(design)
         return None if usual is None else [usual]
+
+
+def fit_and_ladder(result: Fit | Ladder) -> tuple[Fit | None, Ladder | None]:
+    """Return the fit that answers, which for a ladder is its best if it has one, and the ladder."""
+    return (result, None) if isinstance(result, Fit) else (result.best if result.best_step else None, result)
 
 
 def follow_up(network: Network) -> np.ndarray:

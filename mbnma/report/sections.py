@@ -8,6 +8,7 @@ import pandas as pd
 
 from mbnma.api import Fit
 from mbnma.data import Network
+from mbnma.errors import MbnmaError
 from mbnma.report.parts import Equations, Markup, Notes, Part, Sheet, Text, attempt, omitted, picture
 from mbnma.report.question import Question, follow_up
 from mbnma.results.table import captioned
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 
 MODELS, SPLITS = "Models of consistency", "Node-splitting"
+MOST_SPLITS = 20  # direct comparisons, each of which takes a fit, that are split without being asked for
 
 
 def network_parts(network: Network) -> Iterator[Part]:
@@ -38,8 +40,8 @@ def model_parts(fit: Fit) -> Iterator[Part]:
 
 def prior_parts(fit: Fit) -> Iterator[Part]:
     priors = fit.model.priors.rename_axis("coefficient").reset_index()
-    table = captioned(priors, "Each distribution has its location and then its scale.")
-    yield Sheet("Priors", table, folded=len(priors) > 40)
+    table = captioned(priors, "Distributions have PyMC's names, and the scale of a normal is its SD.")
+    yield Sheet("Prior distributions", table, folded=len(priors) > 40)
 
     def sensitivity() -> Iterator[Part]:
         table = fit.sensitivity()
@@ -64,7 +66,7 @@ def diagnostic_parts(fit: Fit, question: Question) -> Iterator[Part]:
     words = "A model that fits has a residual deviance near the number of data points, n_data."
     yield Sheet("Fit to the data", captioned(fit.dic().to_frame().T.reset_index(drop=True), words))
     yield from picture("Residual deviance", lambda: fit.plot.deviance())
-    yield from picture("Predictive check", lambda: fit.plot.vpc())
+    yield from picture("Predictive check", lambda: fit.plot.vpc(prob=question.prob))
 
 
 def ladder_parts(ladder: "Ladder") -> Iterator[Part]:
@@ -75,7 +77,7 @@ def ladder_parts(ladder: "Ladder") -> Iterator[Part]:
     )
     yield Notes(ladder.notes)
     shown = ["rank", "step", "elpd", "elpd_diff", "dse", "p_loo", "dic", "converged", "note"]
-    yield Sheet("Ladder", table, table.filter(shown))
+    yield Sheet("Steps", table, table.filter(shown))
     yield from picture("Differences in ELPD", lambda: ladder.plot.elpd())
     rest = table.filter(regex=r"^(step|formula)$|^arm_|\.sd$")
     words = "Between-study SDs are medians. Columns that begin with arm_ compare dose steps on whole arms."
@@ -87,8 +89,6 @@ def consistency_parts(fit: Fit, question: Question) -> list[Part]:
     from mbnma.workflow.consistency import consistency
     from mbnma.workflow.node_split import node_split
 
-    if not question.consistency:
-        return [omitted("The checks are", "They were not asked for.")]
     if not fit.converged:
         return [omitted("The checks are", "The fit has not converged.")]
     model = fit.model
@@ -97,6 +97,8 @@ def consistency_parts(fit: Fit, question: Question) -> list[Part]:
     settings |= {"prob": question.prob, "progressbar": question.progressbar}
 
     def models() -> Iterator[Part]:
+        if not question.consistency:
+            raise MbnmaError("They were not asked for.")
         check = consistency(*arguments, unit=None, **settings)
         table = captioned(
             check.table.dropna(axis=1, how="all").reset_index(),
@@ -113,6 +115,13 @@ def consistency_parts(fit: Fit, question: Question) -> list[Part]:
         yield Notes([f"{name}: {formula}" for name, formula in check.table["formula"].items()])
 
     def splits() -> Iterator[Part]:
+        if not (question.consistency if question.node_split is None else question.node_split):
+            raise MbnmaError("It was not asked for.")
+        if question.node_split is None and (size := fit.network.graph().number_of_edges()) > MOST_SPLITS:
+            raise MbnmaError(
+                f"It takes up to one fit for each of {size} direct comparisons: ask for the report with "
+                "node_split=True (on the command line, --node-split)."
+            )
         table = captioned(
             node_split(*arguments, **settings),
             "Posterior means on the link scale, with the interval of their difference. p is twice its smaller "
@@ -120,9 +129,12 @@ def consistency_parts(fit: Fit, question: Question) -> list[Part]:
         )
         if failed := int((~table["converged"]).sum()):
             yield Text(f"In node-splitting, {failed} of {len(table)} rows did not converge.", "alarm")
+        tests = table[table["converged"] & ~table["repeated"]]
+        yield Text(f"Node-splitting gives p below 0.05 in {(tests['p'] < 0.05).sum()} of {len(tests)} tests.")
         columns = ["parameter", "treatment", "versus", "direct", "indirect", "difference", "difference_lower"]
-        shown = table.filter([*columns, "difference_upper", "p", "repeated", "converged"])
-        yield Sheet(SPLITS, table, shown.rename(columns=lambda name: name.removeprefix("difference_")))
+        shown = table.filter([*columns, "difference_upper", "p", "repeated", *["converged"] * bool(failed)])
+        shown = shown.rename(columns=lambda name: name.removeprefix("difference_"))
+        yield Sheet(SPLITS, table, shown, folded=len(table) > MOST_SPLITS)
 
     return [*attempt("The looser models are", models), *attempt("Node-splitting is", splits)]
 
@@ -133,4 +145,4 @@ def version_parts(fit: Fit, ladder: "Ladder | None") -> Iterator[Part]:
     if not ladder:  # a ladder gives each step its own
         facts |= {name: value for name, value in asdict(settings).items() if name != "cores"}
     table = pd.DataFrame({"item": list(facts), "value": list(map(str, facts.values()))})
-    yield Sheet("Versions and seed", captioned(table, "The software and settings that made the draws."))
+    yield Sheet("Software and settings", captioned(table, "These made the draws."))
