@@ -10,6 +10,8 @@ from mbnma.api.base import FitBase
 from mbnma.api.checks import Checks
 from mbnma.api.display import fit_html, fit_text
 from mbnma.api.planning import Planning
+from mbnma.api.plotting import Plotting
+from mbnma.api.reporting import Reporting
 from mbnma.api.saving import Saving
 from mbnma.api.scoring import Scoring
 from mbnma.api.survival import Survival
@@ -23,6 +25,8 @@ class Fit(
     Answers,
     Checks,
     Planning,
+    Plotting,
+    Reporting,
     Saving,
     Scoring,
     Survival,

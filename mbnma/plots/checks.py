@@ -64,32 +64,33 @@ def vpc(
         f"Lines and bands are the median and {100 * prob:g}% interval of data simulated from the fit. Points are "
         f"observed; crosses mark those outside the interval ({table['outside'].sum()} of {len(table)}).",
         effects if posterior.design.random else "",
+        "Arms are shifted apart in time." if by == "study" and labels[1] else "",
     )
     return figure.relabel("Visual predictive check", *labels, caption)
 
 
 def _over_time(posterior: Posterior, table: pd.DataFrame, by: str) -> Plot:
     network = posterior.design.network
-    alike = network.likelihood != "survival" and network.studies["absolute"].nunique() == 1
+    # On common axes, the intervals of large trials would vanish.
     if by == "study":
-        figure, arms = study_page(network, table, "y" * alike)
+        figure, arms = study_page(network, table, "")
     else:
         firsts = table.drop_duplicates("arm_index")
         names = [f"{study}: {arm}" for study, arm in zip(firsts["study"], arm_names(firsts), strict=True)]
-        figure = page(names, share="")  # on common axes, the bands of large trials would vanish
+        figure = page(names, share="")
         parts = (rows for _, rows in table.groupby("arm_index", sort=False))
         arms = [(axes, rows, {"color": BLUE}) for axes, rows in zip(figure.panels, parts, strict=True)]
+    studies = table.groupby("study")
+    first, count, end = studies["arm_index"].min(), studies["arm_index"].nunique(), studies["time"].max()
     for axes, rows, look in arms:
-        if len(rows) > 1:
-            band(
-                axes, rows["time"], rows.assign(extrapolated=False), look["color"], rows["arm"].iloc[0], 0.25
-            )
+        study, arm, x = rows["study"].iloc[0], rows["arm_index"].iloc[0], rows["time"]
+        if by == "arm" and len(rows) > 1:
+            band(axes, x, rows.assign(extrapolated=False), BLUE, rows["arm"].iloc[0], 0.25)
         else:
-            axes.vlines(
-                rows["time"], rows["lower"], rows["upper"], color=look["color"], alpha=0.3, linewidth=6
-            )
-            dots(axes, rows["time"], rows["median"], colour=look["color"], marker="_", markersize=6)
-        _observations(axes, rows["time"], rows["observed"], rows["outside"], look if by == "study" else None)
+            x = x + (by == "study") * 0.025 * end[study] * (arm - first[study] - (count[study] - 1) / 2)
+            axes.vlines(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.35, linewidth=3)
+            axes.plot(x, rows["median"], "_-", color=look["color"], linewidth=0.6, markersize=3)
+        _observations(axes, x, rows["observed"], rows["outside"], look if by == "study" else None)
     for axes in figure.panels:
         axes.update_datalim([(0, 0)], updatey=False)
     return figure

@@ -15,6 +15,7 @@ from mbnma.plots.wording import (
     caption_for,
     effect_name,
     estimates,
+    on_scale,
     setting_of,
     shown_time,
 )
@@ -24,6 +25,7 @@ from mbnma.results.posterior import Posterior
 from mbnma.results.ranks import rank_probabilities, rank_table, ranked_draws
 from mbnma.results.table import sentences
 
+WILD = 6  # times the usual width, past which an interval is cut so that the others can be read
 MOST_BARS = 16  # treatments, past which ranks read better as a heat map
 RANKED = {
     "auc": "the area under the curve",
@@ -56,16 +58,42 @@ def forest(
     figure = row_page(list(parts[0]["name"]), names, 3.4 if lone else 2.2)
     if answer.ratio:
         log_axis(figure, "x")
+    ratio = bool(answer.ratio)
+    low, high = _limits(table, ratio)
     for axes, part in zip(figure.panels, parts, strict=True):
-        rows = np.arange(len(part))
-        no_effect(axes, bool(answer.ratio), "x")
+        rows, ends = np.arange(len(part)), part[["lower", "upper"]].clip(low, high)
+        no_effect(axes, ratio, "x")
         dashes: Any = ["--" if far else "-" for far in part["extrapolated"]]
-        axes.hlines(rows, part["lower"], part["upper"], color=BLUE, linewidth=1.2, linestyles=dashes)
-        dots(axes, part["median"], rows, part["extrapolated"], marker="s")
-        side_column(figure, axes, f"Median ({100 * prob:g}% CrI)", _cells(part, bool(answer.ratio)))
+        axes.hlines(rows, ends["lower"], ends["upper"], color=BLUE, linewidth=1.2, linestyles=dashes)
+        dots(
+            axes,
+            part["median"].where(part["median"].between(low, high)),
+            rows,
+            part["extrapolated"],
+            marker="s",
+        )
+        for end, arrow in (("lower", "<"), ("upper", ">")):
+            beyond = (ends[end] != part[end]).to_numpy()
+            dots(axes, ends[end][beyond], rows[beyond], marker=arrow)
+        side_column(figure, axes, f"Median ({100 * prob:g}% CrI)", _cells(part, ratio))
     name = effect_name(design, time, parameter)
     title = f"{name} {against(answer)}{at_time(times[0]) if lone else ''}"
-    return figure.relabel(title, name, "", caption_for(answer.caption, table, prob, HOLLOW))
+    arrows = "Arrows mark intervals that go on." * bool(
+        table["lower"].min() < low or table["upper"].max() > high
+    )
+    caption = sentences(caption_for(answer.caption, table, prob, HOLLOW), arrows)
+    return figure.relabel(title, on_scale(name, ratio), "", caption)
+
+
+def _limits(table: pd.DataFrame, ratio: bool) -> tuple[float, float]:
+    """Return the values at which intervals are cut. Only a wild one, as from a zero cell, reaches them."""
+    ends = table[["lower", "upper"]].to_numpy()
+    lower, upper = (np.log(ends) if ratio else ends).T
+    if not (usual := np.median(upper - lower)):
+        return -np.inf, np.inf
+    tame = upper - lower <= WILD * usual
+    limits = np.array([min(lower[tame].min(), 0) - 2 * usual, max(upper[tame].max(), 0) + 2 * usual])
+    return tuple(np.exp(limits) if ratio else limits)
 
 
 def _cells(table: pd.DataFrame, ratio: bool) -> list[str]:

@@ -9,7 +9,7 @@ from mbnma.errors import MbnmaError
 from mbnma.model.design import Design
 from mbnma.plots.marks import BLUE, COLOURS, GREY, band, key, limit_ratios, log_axis, looks, no_effect
 from mbnma.plots.page import Plot, page, styled
-from mbnma.plots.wording import against, capital, caption_for, effect_name, estimates
+from mbnma.plots.wording import against, capital, caption_for, effect_name, estimates, on_scale
 from mbnma.results.answer import Answer
 from mbnma.results.choices import numbers, one_of, treatment_table
 from mbnma.results.effects import effect_draws
@@ -65,7 +65,7 @@ def hazard(
     design = posterior.design
     need_hazard(design)
     answer = hazard_draws(posterior, time_grid(design, time, 60, False), treatments, **setting)
-    return _lines(design, answer, "Fitted hazards", "Hazard (events per unit of time)", by, prob, True)
+    return _lines(design, answer, "Fitted hazards", "Hazard per unit of time", by, prob, True)
 
 
 def hazard_ratio(
@@ -113,7 +113,9 @@ def _lines(
     elif design.curve.axis == "hazard":
         first.set_ylim(0, 1.02)
     grey = f"The grey line is {reference}." if behind and lone else ""
-    return figure.relabel(title, "Time", y, sentences(caption_for(answer.caption, table, prob), grey))
+    return figure.relabel(
+        title, "Time", on_scale(y, log), sentences(caption_for(answer.caption, table, prob), grey)
+    )
 
 
 def _groups(rows: pd.DataFrame, by: str | None, reference: str) -> dict[str, list[str]]:

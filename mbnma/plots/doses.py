@@ -13,7 +13,16 @@ from mbnma.model.design import Design
 from mbnma.plots.courses import time_grid
 from mbnma.plots.marks import BLUE, GREY, RED, band, dots, limit_ratios, log_axis, no_effect
 from mbnma.plots.page import Plot, page, styled
-from mbnma.plots.wording import against, at_time, caption_for, effect_name, estimates, setting_of, shown_time
+from mbnma.plots.wording import (
+    against,
+    at_time,
+    caption_for,
+    effect_name,
+    estimates,
+    on_scale,
+    setting_of,
+    shown_time,
+)
 from mbnma.results.choices import as_list, one_number, one_of, treatment_table
 from mbnma.results.effects import effect_draws
 from mbnma.results.posterior import Posterior
@@ -90,12 +99,13 @@ def dose(
     }
     tables = {agent: estimates(answer, prob) for agent, answer in answers.items()}
     first, curved = next(iter(answers.values())), any(grid is not None for grid in grids.values())
+    comparator = first.rows["versus"][0]
     separate, words = overlay() if curved else (None, "")
     points = None
-    if separate is not None:
-        points = estimates(
-            effect_draws(separate, time, None, first.rows["versus"][0], parameter, **setting), prob
-        )
+    if separate is not None and comparator not in set(separate.design.network.treatments["treatment"]):
+        words = f"No treatment-level estimates are shown, as there are none against {comparator}."
+    elif separate is not None:
+        points = estimates(effect_draws(separate, time, None, comparator, parameter, **setting), prob)
 
     figure, ratio = page(list(tried), share="y"), bool(first.ratio)
     if ratio:
@@ -120,7 +130,9 @@ def dose(
         "Marks on the dose axis are the tried doses.",
         words if curved else "The model has no dose curve, so only those are estimated.",
     )
-    return figure.relabel(f"Dose-response {against(first)}{at_time(time)}", "Dose", name, caption)
+    return figure.relabel(
+        f"Dose-response {against(first)}{at_time(time)}", "Dose", on_scale(name, ratio), caption
+    )
 
 
 def _points(axes: Any, table: pd.DataFrame, colour: str) -> None:

@@ -50,7 +50,7 @@ def _differences(whole: pd.DataFrame, top: int) -> Plot:
     rows, unranked, compressed = np.arange(len(table)), table["rank"].isna().to_numpy(), False
     for axes, prefix in zip(figure.panels, panels.values(), strict=True):
         diff, se = (table[prefix + name].to_numpy(float) for name in ("elpd_diff", "dse"))
-        if np.nanmax(np.abs(diff), initial=0) > 20 * LINEAR:
+        if np.nanmax(np.abs(diff), initial=0) > 50 * LINEAR:
             compressed = True
             axes.set_xscale("symlog", linthresh=LINEAR)
             axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _signed(x, 0)))

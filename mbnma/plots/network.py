@@ -13,7 +13,7 @@ from mbnma.plots.marks import BLUE, COLOURS, GREY, key, looks
 from mbnma.plots.page import NORMAL, SMALL, Plot, inches, page, styled
 from mbnma.results.table import sentences
 
-LARGEST_NODE, WIDEST_EDGE = 26.0, 6.0  # points
+SMALLEST_NODE, LARGEST_NODE, WIDEST_EDGE = 3.0, 24.0, 6.0  # points
 UPRIGHT = 10  # nodes, past which a ring's labels point outwards
 
 
@@ -58,7 +58,7 @@ def _graph(network: Network, level: str) -> Plot:
     graph, parts = network.graph(level), network.components(level)
     unit = "arms" if network.arms["n"].isna().any() else "patients"
     amounts = np.array([amount for _, amount in graph.nodes(unit)], float)
-    sizes = dict(zip(graph, LARGEST_NODE * np.sqrt(amounts / amounts.max()), strict=True))
+    sizes = dict(zip(graph, _diameter(amounts / amounts.max()), strict=True))
     where, angles, extent = _layout(parts)
     figure = page(size=extent)
     axes = figure.panels[0]
@@ -67,7 +67,8 @@ def _graph(network: Network, level: str) -> Plot:
 
     counts = np.array([len(studies) for *_, studies in graph.edges(data="studies")], int)
     thickness = min(1.1, WIDEST_EDGE / counts.max(initial=1))
-    edges = [(where[a], where[b]) for a, b in graph.edges]
+    rings = {node: np.array([where[each] for each in part]) for part in parts for node in part}
+    edges = [_edge(where[a], where[b], rings[a]) for a, b in graph.edges]
     axes.add_collection(
         LineCollection(edges, linewidths=np.maximum(thickness * counts, 0.3), color="0.45", alpha=0.6)
     )
@@ -80,7 +81,7 @@ def _graph(network: Network, level: str) -> Plot:
 
     entries: dict[str, Any] = {}
     for amount in sorted({amounts.min(), amounts.max()}):
-        size = LARGEST_NODE * np.sqrt(amount / amounts.max())
+        size = _diameter(amount / amounts.max())
         entries[_counted(amount, unit[:-1], unit)] = {
             "marker": "o",
             "ms": size,
@@ -90,7 +91,7 @@ def _graph(network: Network, level: str) -> Plot:
         }
     for count in sorted({counts.min(), counts.max()} if len(counts) else ()):
         entries[_counted(count, "study", "studies")] = {"lw": max(thickness * count, 0.3), "color": "0.65"}
-    key(axes, entries, labelspacing=1.5, handletextpad=1.1, borderpad=1.0)
+    key(axes, entries, labelspacing=1.5, handletextpad=1.3, borderpad=1.0)
     figure.beside = 0.7 + max(map(inches, entries))
     caption = sentences(
         f"A node's area shows its number of {unit}, and a line's width the number of studies that compare the pair.",
@@ -103,6 +104,17 @@ def _graph(network: Network, level: str) -> Plot:
         f"Network of {_counted(len(graph), *nodes)} in {_counted(len(network.studies), 'study', 'studies')}"
     )
     return figure.relabel(title, caption=caption)
+
+
+def _diameter(share: Any) -> Any:
+    return np.maximum(LARGEST_NODE * np.sqrt(share), SMALLEST_NODE)
+
+
+def _edge(start: np.ndarray, end: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    """Return a line's points. On a large ring it bends inwards, so as not to pass behind other nodes."""
+    middle, t = (start + end) / 2, np.linspace(0, 1, 21)[:, None]
+    control = middle + (len(ring) > UPRIGHT) * 0.35 * (ring.mean(0) - middle)
+    return (1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * end
 
 
 def _counted(count: float, one: str, several: str) -> str:

@@ -18,11 +18,14 @@ from mbnma.results.table import sentences
 MOST_ROWS = 48  # in one column of arms
 OUTCOMES = {
     "normal": "Mean outcome",
-    "binomial": "Share with an event",
+    "binomial": "Proportion with an event",
     "poisson": "Events per unit of exposure",
     "survival": "Events in the interval",
 }
-LIFE_TABLE = "Kaplan-Meier estimates come from the interval counts, so they step at the ends of intervals."
+WIDE = 0.25  # of an arm's follow-up
+LIFE_TABLE = (
+    "Points are Kaplan-Meier estimates at the ends of intervals; dotted lines join those that are far apart."
+)
 
 
 def of_studies(network: Network, table: pd.DataFrame, studies: Any) -> pd.DataFrame:
@@ -78,7 +81,7 @@ def study_page(
     """Return a figure with a panel and a key for each study, and each arm's panel, rows and look."""
     studies = {str(study): part for study, part in table.groupby("study", sort=False)}
     crowd = table.groupby("study")["arm"].nunique().max()
-    size = None if len(studies) <= 6 else (1.75, max(1.35, 0.16 * crowd))
+    size = None if len(studies) <= 9 else (1.75, max(1.35, 0.16 * crowd))
     figure, arms = (
         page(list(studies), size, 2 if len(studies) in (2, 4) else 3 if len(studies) <= 15 else 4, share),
         [],
@@ -132,8 +135,15 @@ def arm_page(network: Network, table: pd.DataFrame) -> tuple[Plot, list[pd.DataF
 
 
 def draw_steps(axes: Any, rows: pd.DataFrame, look: Look, width: float = 1.1) -> None:
-    x, y = rows["time"], rows["survival"]
-    axes.plot(x, y, drawstyle="steps-post", linewidth=width, markersize=2.5, markevery=slice(1, None), **look)
+    """Draw an arm's `survival_steps`. A step across a wide interval would show a plateau that nobody saw."""
+    x, y, colour = rows["time"].to_numpy(), rows["survival"].to_numpy(), look["color"]
+    wide, gap = np.diff(x) > WIDE * x[-1], np.full(len(x) - 1, np.nan)
+    across, down = np.c_[x[:-1], x[1:], x[1:], gap], np.c_[y[:-1], y[:-1], y[1:], gap]
+    axes.plot(across[~wide].ravel(), down[~wide].ravel(), color=colour, linewidth=width)
+    axes.plot(
+        across[wide][:, [0, 2, 3]].ravel(), down[wide][:, [0, 2, 3]].ravel(), ":", color=colour, lw=width
+    )
+    dots(axes, x[1:], y[1:], colour=colour, marker=look["marker"], markersize=2.8)
 
 
 @styled

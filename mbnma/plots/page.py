@@ -199,7 +199,9 @@ def page(
         shared: Any = {f"share{axis}": figure.panels[0] for axis in share if k}
         axes = figure.add_axes((0, 0, 1, 1), **shared)
         for axis, length in zip((axes.xaxis, axes.yaxis), size, strict=True):
-            axis.set_major_locator(MaxNLocator(int(np.clip(2 + 1.3 * length, 4, 7)), steps=[1, 2, 5, 10]))
+            axis.set_major_locator(
+                MaxNLocator(int(np.clip(2 + 1.6 * length, 4, 8)), steps=[1, 2, 5, 10], min_n_ticks=3)
+            )
         axes.tick_params(
             length=2.5,
             width=0.7,

@@ -41,6 +41,10 @@ def effect_name(design: Design, time: Any, parameter: Any = None) -> str:
     return capital(measure.ratio or measure.name)
 
 
+def on_scale(name: str, log: bool) -> str:
+    return f"{name} (log scale)" if log else name
+
+
 def against(answer: Answer) -> str:
     comparators = answer.rows["versus"].unique()
     return f"against {comparators[0]}" if len(comparators) == 1 else "in each direct comparison"

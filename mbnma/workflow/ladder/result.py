@@ -1,6 +1,8 @@
 """A finished ladder, and the loading of saved results."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,6 +14,9 @@ from mbnma.errors import MbnmaError
 from mbnma.results.storage_file import Location, damage_reported
 from mbnma.results.storage_tables import restored_table, table_record
 from mbnma.workflow.ladder import display
+
+if TYPE_CHECKING:
+    from mbnma.plots.ladder import LadderPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +71,25 @@ class Ladder:
         """The units that are not counted, as some ranked step predicts them from its prior alone."""
         return self.table.attrs["left_out"]
 
+    @property
+    def plot(self) -> "LadderPlots":
+        """The ladder's plot: ``plot.elpd()``, or ``plot()``, returns a matplotlib figure of its ELPD differences."""
+        from mbnma.plots.ladder import LadderPlots
+
+        return LadderPlots(self.table)
+
     def save(self, path: Location) -> None:
         """Write the table and all the fits as one netCDF file, in which ArviZ finds the best fit."""
         record = {"table": table_record(self.table), "attrs": self.table.attrs, "steps": list(self.fits)}
         save_fits(
             path, list(self.fits.values()), {"ladder": record | {"seed": self.seed, "notes": self.notes}}
         )
+
+    def report(self, path: Location, **options: Any) -> Path:
+        """Write one self-contained HTML file on the ladder and its best fit. The options are those of `Fit.report`."""
+        from mbnma.report.document import write_report
+
+        return write_report(self, path, options)
 
     def __repr__(self) -> str:
         return display.as_text(self)
