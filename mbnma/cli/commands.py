@@ -151,7 +151,7 @@ def _check_question(request: Request, network: Network) -> None:
 def _answer(request: Request, fit: "Fit | None", ladder: "Ladder | None") -> Result:
     name = _table(request)
     if ladder and (name == "ladder" or fit is None):
-        facts = {"best": ladder.best_step, "converged": fit is not None, "unit": ladder.unit}
+        facts: dict[str, Any] = {"best": ladder.best_step, "converged": fit is not None, "unit": ladder.unit}
         facts |= {"seed": ladder.seed, "notes": ladder.notes, "left_out": ladder.left_out}
         return Result(in_options(repr(ladder)), ladder.table, facts)
     assert fit is not None

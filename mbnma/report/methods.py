@@ -54,7 +54,7 @@ def _outcome(design: Design) -> Iterator[str]:
             "end": "the hazard at the interval's end",
             "mid": "the hazard at the interval's middle",
         }[curve.at]
-        part = "the time observed" if network.settings["trials"] else "half"
+        part = "the observed part" if network.settings["trials"] else "half"
         yield (
             f"Events in each interval were binomial, with a probability given by {rule}; censored patients counted "
             f"for {'all' if network.settings['censoring'] == 'end' else part} of their last interval."
