@@ -6,19 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from mbnma.plots import wording
 from mbnma.plots.marks import BLUE, dots, log_axis, no_effect, row_page, side_column
 from mbnma.plots.page import Plot, page, styled
-from mbnma.plots.wording import (
-    HOLLOW,
-    against,
-    at_time,
-    caption_for,
-    effect_name,
-    estimates,
-    on_scale,
-    setting_of,
-    shown_time,
-)
 from mbnma.results.choices import one_number, one_of
 from mbnma.results.effects import Measure, effect_draws
 from mbnma.results.posterior import Posterior
@@ -47,9 +37,9 @@ def forest(
     **setting: Any,
 ) -> Plot:
     design = posterior.design
-    time = shown_time(design, time, parameter, setting.get("new_study"))
+    time = wording.shown_time(design, time, parameter, setting.get("new_study"))
     answer = effect_draws(posterior, time, treatments, versus, parameter, **setting)
-    table, times = estimates(answer, prob), answer.columns["time"].to_list()
+    table, times = wording.estimates(answer, prob), answer.columns["time"].to_list()
     parts = [table[k :: len(times)] for k in range(len(times))]
     if sort:
         parts = [part.iloc[np.argsort(parts[-1]["median"].to_numpy())] for part in parts]
@@ -76,13 +66,13 @@ def forest(
             beyond = (ends[end] != part[end]).to_numpy()
             dots(axes, ends[end][beyond], rows[beyond], marker=arrow)
         side_column(figure, axes, f"Median ({100 * prob:g}% CrI)", _cells(part, ratio))
-    name = effect_name(design, time, parameter)
-    title = f"{name} {against(answer)}{at_time(times[0]) if lone else ''}"
+    name = wording.effect_name(design, time, parameter)
+    title = f"{name} {wording.against(answer)}{wording.at_time(times[0]) if lone else ''}"
     arrows = "Arrows mark intervals that go on." * bool(
         table["lower"].min() < low or table["upper"].max() > high
     )
-    caption = sentences(caption_for(answer.caption, table, prob, HOLLOW), arrows)
-    return figure.relabel(title, on_scale(name, ratio), "", caption)
+    caption = sentences(wording.caption_for(answer.caption, table, prob, wording.HOLLOW), arrows)
+    return figure.relabel(title, wording.on_scale(name, ratio), "", caption)
 
 
 def _limits(table: pd.DataFrame, ratio: bool) -> tuple[float, float]:
@@ -116,7 +106,7 @@ def ranks(
     design, by, parameter = posterior.design, options.get("by", "effect"), options.get("parameter")
     time = None if time is None else one_number("time", time)
     if by in ("effect", "survival"):
-        time = shown_time(design, time, parameter, options.get("new_study") or by == "survival")
+        time = wording.shown_time(design, time, parameter, options.get("new_study") or by == "survival")
     if by == "survival" and time is None:
         time = design.clock.seen[len(design.clock.seen) // 2]
     ranked = ranked_draws(posterior, time, better, **options)
@@ -130,14 +120,14 @@ def ranks(
         figure, y = _bars(shares, names, sucra, table["extrapolated"]), what
     else:
         figure, y = _heatmap(shares, names, sucra, what), ""
-    when = at_time(ranked.columns["time"][0])
+    when = wording.at_time(ranked.columns["time"][0])
     when = when.replace(" at ", " up to ") if by in ("auc", "restricted_mean") else when
     measure = RANKED.get(by) or (Measure.of(design, time, parameter).name).removeprefix("log ")
     caption = sentences(
         f"Rank 1 is the best, and {better} is better. Treatments are in order of SUCRA, the surface under the "
         "cumulative ranking curve.",
         "A star marks those that are extrapolated beyond the trials." if table["extrapolated"].any() else "",
-        setting_of(ranked.caption),
+        wording.setting_of(ranked.caption),
     )
     return figure.relabel(f"Ranks by {measure}{when}", "Rank", y, caption)
 

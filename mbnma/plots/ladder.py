@@ -67,7 +67,7 @@ def _differences(whole: pd.DataFrame, top: int) -> Plot:
         side_column(figure, axes, "Difference (SE)", cells)
     first = figure.panels[0]
     look: Any = {"transform": first.get_yaxis_transform(), "va": "center", "size": SMALL, "color": "0.4"}
-    for row in np.flatnonzero(table["elpd_diff"].isna()):
+    for row in np.flatnonzero(table["elpd_diff"].isna()).tolist():
         first.text(
             0.02, row, table["note"].iloc[row].split(":")[0].split(",")[0][:40], style="italic", **look
         )

@@ -78,7 +78,7 @@ def dots(axes: Axes, x: Any, y: Any, hollow: Any = False, colour: Any = BLUE, **
     """Draw points, of which some may be hollow."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     hollow = np.broadcast_to(np.asarray(hollow, bool), x.shape)
-    look = {"marker": "o", "markersize": 4.5, "linestyle": "", "zorder": 3} | look
+    look = {"marker": "o", "markersize": 4.5, "linestyle": "", "zorder": 3, **look}
     for shown, face in ((~hollow, colour), (hollow, "white")):
         if shown.any():
             axes.plot(x[shown], y[shown], color=colour, markerfacecolor=face, **look)

@@ -187,7 +187,8 @@ def page(
         )
     columns = min(count, columns or (2 if count == 4 else 3 if count <= 9 else 4 if count <= 20 else 5))
     size = size or next(usual for most, usual in PANEL_SIZES.items() if count <= most)
-    figure = Plot(dpi=150, layout="none")
+    figure = Plot(dpi=150)
+    figure.set_layout_engine("none")
     figure.panels, figure._names, figure._shape = [], list(names), (columns, *size)
     figure.words = dict.fromkeys(("title", "x", "y", "caption", "warning"), "")
     figure._notes = {

@@ -21,7 +21,7 @@ def as_list(given: Any) -> list[Any]:
 def numbers(name: str, given: Any, low: float = 0.0) -> np.ndarray:
     """Check one number or several, each finite and at least `low`."""
     values = as_list(given.tolist() if isinstance(given, np.ndarray) else given)
-    good = all(isinstance(x, Real) and not isinstance(x, bool) and low <= x < np.inf for x in values)
+    good = all(isinstance(x, Real) and not isinstance(x, bool) and not x < low and x < np.inf for x in values)
     if not values or not good or not np.isfinite(np.array(values, float)).all():
         least = f" of at least {low:g}" if low > -np.inf else ""
         raise MbnmaError(f"{name} must be a finite number{least}, not {given!r}.")

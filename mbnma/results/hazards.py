@@ -109,7 +109,9 @@ class Hazards:
         first = clock.seen[0] / 8
         steps = np.arange(np.log(max(end, first) / first) / np.log(growth) + 1)
         # A hazard that is steep near 0 needs narrow cells all the way down to t0.
-        early = clock.t0 * ROUGH ** np.arange(np.log(first / clock.t0) / np.log(ROUGH)) if clock.t0 else []
+        early: Any = (
+            clock.t0 * ROUGH ** np.arange(np.log(first / clock.t0) / np.log(ROUGH)) if clock.t0 else []
+        )
         parts = [
             [0, clock.t0],
             early,

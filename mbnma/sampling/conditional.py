@@ -59,7 +59,7 @@ class Conditional:
 
 def arm_likelihoods(
     xp: Any,
-    slopes: Sequence[Any],
+    slopes: Sequence[Any] | np.ndarray,
     residual: Any,
     arm: np.ndarray,
     n_arms: int,

@@ -52,7 +52,7 @@ class Elimination:
         self.depth = self.level[self.rank[:size] >= 0].max(initial=-1) + 1
         self.level[self.core] = self.depth
         self.rank[self.rank < 0] = np.arange(done, size + 1)
-        for unknown in self.core:
+        for unknown in self.core.tolist():
             neighbours[unknown] = {other for other in neighbours[unknown] if other > unknown}
         # The entries below the diagonal. The right-hand side rides along as the row after the last.
         self.column = np.repeat(np.arange(size), [len(around) + 1 for around in neighbours])

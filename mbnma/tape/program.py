@@ -3,7 +3,7 @@
 import copy
 import ctypes
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from mbnma.tape import codes as c
 from mbnma.tape import kernel
 from mbnma.tape.recorder import REGION_BITS, VARYING, Instruction, Recorder
 
-_play = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(kernel.play.address)
+_play = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(
+    cast(int, kernel.play.address)
+)
 
 
 class Program:

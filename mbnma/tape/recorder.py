@@ -140,12 +140,12 @@ class Recorder:
 
 
 def _consecutive(cells: np.ndarray) -> bool:
-    return len(cells) < 2 or (cells[-1] - cells[0] == len(cells) - 1 and (cells[1:] > cells[:-1]).all())
+    return len(cells) < 2 or bool(cells[-1] - cells[0] == len(cells) - 1 and (cells[1:] > cells[:-1]).all())
 
 
 def _scattered(cells: np.ndarray) -> bool:
     """Whether cells are neither consecutive nor in long runs of one address."""
-    return not _consecutive(cells) and 4 * (np.count_nonzero(cells[1:] != cells[:-1]) + 1) > len(cells)
+    return not _consecutive(cells) and 4 * (int(np.count_nonzero(cells[1:] != cells[:-1])) + 1) > len(cells)
 
 
 class Traced:
@@ -163,7 +163,11 @@ class Traced:
         return Traced(self.recorder, self.cells[key])
 
     def _is_neutral(self, other: Any, neutral: int) -> bool:
-        return not isinstance(other, Traced) and np.size(other) in (1, len(self)) and np.all(other == neutral)
+        return (
+            not isinstance(other, Traced)
+            and np.size(other) in (1, len(self))
+            and bool(np.all(other == neutral))
+        )
 
     def _apply(self, code: int, other: Any, neutral: int) -> Any:
         if not isinstance(other, Traced | np.ndarray | np.number | int | float):
