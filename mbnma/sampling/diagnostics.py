@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from mbnma.curves import namespace as numeric
 from mbnma.errors import listed
@@ -75,11 +76,32 @@ def key_label(key: Key) -> str:
 def diagnose(design: Design, variables: Mapping[str, np.ndarray], diverging: np.ndarray) -> Diagnostics:
     """Measure draws [chain, draw, level]. The study levels count too, since predictions rest on them."""
     keys, draws = reported(design, complete(numeric, design, variables), studies=True)
-    by_key = np.moveaxis(draws, -1, 0)
+    return Diagnostics(keys, *measures(np.moveaxis(draws, -1, 0)), int(diverging.sum()), diverging.size)
+
+
+def measures(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return ArviZ's R-hat, bulk ESS and tail ESS of draws [row, chain, draw].
+
+    Its own ranking would take longer than sampling a small model, so it is handed the normal scores.
+    """
+    draws, half = np.ascontiguousarray(draws), draws.shape[-1] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
     with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(by_key)
-        bulk, tail = (
-            array_stats.ess(by_key, method="bulk"),
-            array_stats.ess(by_key, method="tail", prob=(0.05, 0.95)),
-        )
-    return Diagnostics(keys, r_hat, bulk, tail, int(diverging.sum()), diverging.size)
+        scores = _normal_scores(split)
+        folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+        r_hat = np.maximum(*(array_stats.rhat(z, method="identity") for z in (scores, folded)))
+        r_hat = r_hat if draws.shape[1] > 1 else r_hat * np.nan  # the halves of one chain share their start
+        tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+        return r_hat, array_stats.ess(scores, method="identity"), tail
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Replace each row's draws by the normal quantiles of their ranks. Tied draws share their mean rank."""
+    size = draws[0].size
+    by_half_rank = ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    scores = np.empty((len(draws), size))
+    for row, values in zip(scores, draws.reshape(scores.shape), strict=True):
+        order = values.argsort()
+        edges = np.flatnonzero(np.diff(values[order], prepend=np.nan, append=np.nan) != 0)
+        row[order] = by_half_rank[edges[:-1] + edges[1:] + 1].repeat(np.diff(edges))
+    return np.where(np.isnan(draws), np.nan, scores.reshape(draws.shape))
