@@ -10,6 +10,7 @@ from mbnma.api.base import FitBase
 from mbnma.checks.compare import clustered_se, comparison
 from mbnma.errors import MbnmaError, suggest
 from mbnma.results.scores import MOST_PARETO_K, SKIPPED, Scores
+from mbnma.sampling.threads import available_cores
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -25,7 +26,8 @@ class Scoring(FitBase):
         if known is None or (everything and (known.table["method"] == SKIPPED).any()):
             from mbnma.checks.elpd import score
 
-            self.known_scores[unit] = score(self.posterior, unit, everything)
+            cores = self.draws.settings.cores or available_cores()
+            self.known_scores[unit] = score(self.posterior, unit, everything, cores)
         return self.known_scores[unit]
 
     def elpd(self, unit: str = "visit") -> "ELPDData":

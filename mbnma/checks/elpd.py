@@ -27,7 +27,7 @@ EASY = 0.5
 MOST_DRAWS = 8000
 
 
-def score(posterior: Posterior, unit: str, everything: bool) -> Scores:
+def score(posterior: Posterior, unit: str, everything: bool, cores: int) -> Scores:
     """Score the units. A visit is scored by Pareto-smoothed importance sampling where that is reliable.
 
     Units that only the prior predicts are by far the most costly, and no comparison counts them. They are
@@ -41,7 +41,7 @@ def score(posterior: Posterior, unit: str, everything: bool) -> Scores:
     def held_out() -> "HeldOut":
         from mbnma.checks.held_out import HeldOut  # loads the sampler
 
-        return HeldOut(posterior, units)
+        return HeldOut(posterior, units, cores)
 
     rows = []
     for k, log_likelihood in enumerate(_log_likelihoods(posterior, units)):

@@ -23,12 +23,15 @@ from mbnma.sampling.target import Target, Whitening
 from mbnma.sampling.threads import stop_if_cancelled
 
 MOST_ERROR = 0.05
-FEW_DRAWS, MANY_DRAWS, WHITENING_DRAWS = 400, 4000, 20
+MANY_DRAWS, WHITENING_DRAWS = 4000, 20
+# Numbers of draws to try in turn, and the error that each may leave. Most units stop at the first, so its errors
+# add up, and are held lower.
+ATTEMPTS = {100: MOST_ERROR / 2, 400: MOST_ERROR, 2000: MOST_ERROR}
 
 
 class HeldOut:
-    def __init__(self, posterior: Posterior, units: Units) -> None:
-        self.units, self.seed = units, posterior.seed
+    def __init__(self, posterior: Posterior, units: Units, cores: int) -> None:
+        self.units, self.seed, self.cores = units, posterior.seed, cores
         self.target = Target(posterior.design, partial=True)
         self.plain = _thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
         self.anchors = _thinned(self.plain, WHITENING_DRAWS)
@@ -41,11 +44,11 @@ class HeldOut:
         with np.errstate(all="ignore"):
             self._leave_out(unit)
             self.target.whiten(replace(self.whitening, **self._likelihoods()))
-            for size in (FEW_DRAWS, MANY_DRAWS // 2):
+            for size, error in ATTEMPTS.items():
                 points, density = _thinned(self.points, size), _thinned(self.density, size)
                 estimate = importance(density - self._log_density(points), "whitened")
                 # Fewer draws need a lighter tail (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
-                if estimate.within(MOST_ERROR) and estimate.pareto_k <= 1 - 1 / np.log10(len(points)):
+                if estimate.within(error) and estimate.pareto_k <= 1 - 1 / np.log10(len(points)):
                     return estimate
             if usable:
                 return usable
@@ -64,7 +67,8 @@ class HeldOut:
 
     def _refit(self, unit: int) -> Estimate:
         seed = int(np.random.SeedSequence([self.seed, unit]).generate_state(1)[0])
-        draws = sample_target(self.target, Settings(500, seed=seed, target_accept=0.9, rounds=3), refit=True)
+        settings = Settings(500, cores=self.cores, seed=seed, target_accept=0.9, rounds=3)
+        draws = sample_target(self.target, settings, refit=True)
         plain = _thinned(
             self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
         )
@@ -97,9 +101,8 @@ class HeldOut:
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         # A point at which the density cannot be evaluated lies outside the support.
-        return np.nan_to_num(
-            self.target.whitened.evaluate(points, "log_density")[0][:, 0], nan=-np.inf, neginf=-np.inf
-        )
+        (density,) = self.target.whitened.evaluate(points, "log_density", cores=self.cores)
+        return np.nan_to_num(density[:, 0], nan=-np.inf, neginf=-np.inf)
 
 
 def _thinned(draws: np.ndarray, size: int) -> np.ndarray:

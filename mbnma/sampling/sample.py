@@ -54,7 +54,7 @@ def sample_target(
     for number, seed in enumerate(np.random.SeedSequence(settings.seed).spawn(settings.rounds), start=1):
         cores = settings.cores or available_cores()
         points, statistics = run_chains(target.whitened, run, seed, cores, report and partial(report, number))
-        (plain,) = target.whitened.evaluate(points, "plain")
+        (plain,) = target.whitened.evaluate(points, "plain", cores=cores)
         variables = target.coordinates.variables(numeric, plain)[0]
         diagnostics = diagnose(target.design, variables, statistics["diverging"])
         if (diagnostics.usable if refit else diagnostics.converged) or number == settings.rounds:

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from mbnma.tape import codes as c
 from mbnma.tape import kernel
 from mbnma.tape.recorder import REGION_BITS, VARYING, Instruction, Recorder
 
+THREAD_WORK = 10**6  # operands: about a millisecond, which repays starting a thread
 _play = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(
     cast(int, kernel.play.address)
 )
@@ -49,9 +51,18 @@ class Program:
         twin._cells, twin._adjoints = self._cells.copy(), np.zeros_like(self._cells)
         return twin
 
-    def evaluate(self, points: np.ndarray, *names: str) -> list[np.ndarray]:
-        """Return the named outputs at points that run along the last axis."""
+    def evaluate(self, points: np.ndarray, *names: str, cores: int = 1) -> list[np.ndarray]:
+        """Return the named outputs at points that run along the last axis. Much work is shared among `cores`."""
         points = np.ascontiguousarray(points, float)
+        if (
+            points.ndim > 1
+            and (threads := min(cores, len(points), points[..., 0].size * self.work // THREAD_WORK)) > 1
+        ):
+            with ThreadPoolExecutor(threads) as pool:
+                parts = pool.map(
+                    lambda part: self.copy().evaluate(part, *names), np.array_split(points, threads)
+                )
+                return [np.concatenate(output) for output in zip(*parts, strict=True)]
         wanted = np.concatenate([self._outputs[name] for name in names])
         results = np.empty((*points.shape[:-1], len(wanted)))
         header = self._header(wanted)

@@ -99,7 +99,7 @@ def test_every_unit_matches_the_exact_answer_for_a_linear_model(kind):
         assert errors.abs().max() < (0.25 if unit == "visit" else 0.15) and errors.abs().mean() < 0.04
 
     # The last resort, which a model as easy as this never needs, gives the same answer.
-    held_out = HeldOut(fit.posterior, units_of(fit.model.design, "study"))
+    held_out = HeldOut(fit.posterior, units_of(fit.model.design, "study"), 2)
     held_out.estimate(1)
     assert held_out._refit(1).elpd == pytest.approx(expected["S1"], abs=0.1)
 

@@ -70,3 +70,11 @@ def test_settings_change_a_program_but_not_its_copy():
     program.set(scale=np.log([2, 3]))
     assert program.gradient([1, 1], "value")[1] == pytest.approx([2, 3])
     assert twin.gradient([1, 1], "value")[1] == pytest.approx([1, 1])
+
+
+def test_cores_share_the_points_and_change_nothing(monkeypatch):
+    monkeypatch.setattr("mbnma.tape.program.THREAD_WORK", 1)
+    program, points = record(lambda xp, x: xp.exp(x), 4), np.random.default_rng(1).normal(size=(5, 3, 4))
+    values, total = program.evaluate(points, "values", "total", cores=3)
+    np.testing.assert_allclose(values, np.exp(points))
+    np.testing.assert_array_equal(total, program.evaluate(points, "total")[0])
