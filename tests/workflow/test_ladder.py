@@ -158,7 +158,7 @@ def test_a_step_that_fails_is_run_longer_and_stays_unranked():
 
 
 def test_a_fit_that_cannot_be_scored_is_kept(monkeypatch):
-    def refuse(posterior, unit):
+    def refuse(*arguments):
         raise mbnma.MbnmaError("no refit")
 
     monkeypatch.setattr("mbnma.checks.elpd.score", refuse)
@@ -172,11 +172,23 @@ def test_a_laboured_step_is_not_given_longer(monkeypatch):
     monkeypatch.setattr(running, "MOST_STEPS", 0)
     monkeypatch.setattr(running, "CHEAP_WORK", 0)
     model = mbnma.Model(TWO["agent"], network("binomial"))
-    job = running.Job("", model, running.Settings(10, seed=1, rounds=1), (), running.Outcome(""), False)
+    job = running.Job("", model, running.Settings(10, seed=1, rounds=1), (), running.Outcome(""))
     assert running.run(job).notes[0].startswith("not run again")
-    trial = running.run(replace(job, on_trial=True))
+    trial = running.run(replace(job, to_beat=np.inf))
     assert trial.notes[0].startswith("stopped after a short trial")
     assert not trial.converged
+
+
+def test_a_step_on_trial_gets_less_effort_only_if_it_is_far_behind(monkeypatch):
+    model = mbnma.Model(TWO["agent"], network("binomial"))
+    own = model.fit(seed=1).dic()["dic"]
+    job = running.Job("", model, running.Settings(10, seed=1, rounds=1), (), running.Outcome(""))
+    assert running.run(replace(job, to_beat=own - 5)).notes == ("run again, three times as long",)
+    assert "not run again, as it is slow and about" in running.run(replace(job, to_beat=own - 50)).notes[0]
+    assert running.run(replace(job, settings=running.Settings(seed=1), to_beat=own - 50)).converged
+    monkeypatch.setattr(running, "MOST_STEPS_BEHIND", 1)
+    monkeypatch.setattr(running, "CHEAP_WORK", 0)
+    assert running.run(replace(job, to_beat=own - 50)).notes[0].startswith("stopped after a short trial")
 
 
 def test_undetermined_shapes_become_exchangeable():

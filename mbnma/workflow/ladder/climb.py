@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain
+from math import inf
 from secrets import randbelow
 from typing import Any
 
@@ -24,7 +25,9 @@ from mbnma.workflow.ladder.folder import Folder
 from mbnma.workflow.ladder.plan import Step, Steps, default_stages, omissions, own_steps
 from mbnma.workflow.ladder.ranking import dose_unit, ladder_table, ranking
 from mbnma.workflow.ladder.result import Ladder
-from mbnma.workflow.ladder.running import Job, Outcome, run, step_seed
+from mbnma.workflow.ladder.running import Job, Outcome, rough_dic, run, step_seed
+
+Found = Iterator[tuple[str, Outcome, str]]
 
 
 def ladder(
@@ -93,7 +96,7 @@ def ladder(
         for stage in [own] if own else default_stages(network, partial(_leader, outcomes, unit)):
             expected = max(expected, len(outcomes) + len(stage))
             update(f"fitting {listed((step.name for step in stage), 3)}", share)
-            for name, outcome, how in runner.outcomes(stage):
+            for name, outcome, how in runner.outcomes(stage, outcomes):
                 outcomes[name] = outcome
                 update(f"{name}: {how}", share := max(share, len(outcomes) / expected))
             # Ties, and the reason for a failure, must not depend on which worker finished first.
@@ -110,12 +113,23 @@ class _Runner:
     executor: Executor | None
     folder: Folder | None
 
-    def outcomes(self, stage: Sequence[Step]) -> Iterator[tuple[str, Outcome, str]]:
-        """Yield each step's name and outcome as it is found, with a few words on how it went."""
+    def outcomes(self, stage: Sequence[Step], known: Mapping[str, Outcome]) -> Found:
+        """Yield each step's name and outcome as it is found, with a few words on how it went.
+
+        The caller adds each to `known`, where the steps on trial find the model that they must beat.
+        """
+        plain = [step for step in stage if not step.on_trial]
+        yield from self._run(plain, None)
+        if on_trial := [step for step in stage if step.on_trial]:
+            name = _leader(known, self.unit, [step.name for step in plain])
+            best = known[name].fit if name else None
+            yield from self._run(on_trial, rough_dic(best) if best else inf)
+
+    def _run(self, stage: Sequence[Step], to_beat: float | None) -> Found:
         jobs = []
         for step in stage:
             try:
-                job = self._job(step, len(stage))
+                job = self._job(step, len(stage), to_beat)
             except UNSUITED as error:
                 yield step.name, Outcome(step.formula, error=error), "skipped"
                 continue
@@ -130,13 +144,13 @@ class _Runner:
                 how = "failed" if outcome.error else "converged" if outcome.converged else "not converged"
                 yield job.name, outcome, f"{how} in {outcome.seconds:.1f} s"
 
-    def _job(self, step: Step, company: int) -> Job:
+    def _job(self, step: Step, company: int, to_beat: float | None) -> Job:
         model, notes = self.builder.model(step)
         # With no limit on cores each fit may use them all, so that a last slow step leaves none idle.
         cores = self.settings.cores and max(1, self.settings.cores // company)
         settings = replace(self.settings, seed=step_seed(self.seed, model.formula), cores=cores)
         units = (self.unit, dose_unit(model.design, self.unit) or self.unit)
-        job = Job(step.name, model, settings, units, Outcome(model.formula, notes=notes), step.on_trial)
+        job = Job(step.name, model, settings, units, Outcome(model.formula, notes=notes), to_beat)
         return self.folder.resumed(job) if self.folder else job
 
 

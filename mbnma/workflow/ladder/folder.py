@@ -56,5 +56,5 @@ class Folder:
 
     def _file(self, job: Job) -> Path:
         model = design_record(job.model.design, job.model.given_priors)
-        settings = asdict(job.settings) | {"cores": None, "on_trial": job.on_trial}
+        settings = asdict(job.settings) | {"cores": None, "to_beat": job.to_beat}
         return self.path / f"step-{digest([self._data, model, settings, installed_versions()])[:24]}.nc"

@@ -20,7 +20,8 @@ Steps = Sequence[str] | Mapping[str, str] | None
 class Step:
     """A named formula, and one to fall back on if the trials cannot determine it.
 
-    A step `on_trial` is dropped if a short run shows that it would take most of the ladder's time.
+    A step `on_trial` is run after the others of its stage. It is cut short if it would take most of the ladder's
+    time, or much of it for a model that is far behind.
     """
 
     name: str

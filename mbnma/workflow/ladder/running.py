@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from mbnma.api import Fit, Model
+from mbnma.checks.deviance import deviance_table, dic
 from mbnma.errors import MbnmaError
+from mbnma.results.posterior import Posterior
 from mbnma.sampling.draws import Settings
 
 FIRST_ROUNDS, LONGER_ROUNDS = 2, 3
 LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.95
 TRIAL_DRAWS = 100
-MOST_STEPS = 60  # gradients for each draw, where a posterior that the data determine well takes 7 to 15
+# Gradients for each draw, where a posterior that the data determine well takes 7 to 15.
+MOST_STEPS, MOST_STEPS_BEHIND = 60, 20
+FAR_BEHIND = 20  # in DIC, which is about 10 in ELPD
 CHEAP_WORK = 5000  # gradients times rows, for each draw: up to this, a run takes about a second
 LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
 
@@ -44,7 +48,7 @@ class Job:
     settings: Settings
     units: tuple[str, ...]
     outcome: Outcome
-    on_trial: bool
+    to_beat: float | None = None  # for a step on trial, the DIC of the best so far
 
     @property
     def finished(self) -> bool:
@@ -85,10 +89,16 @@ def _fitted(job: Job) -> tuple[Fit, tuple[str, ...]]:
         return job.model.fit(progressbar=False, **asdict(job.settings) | changes)
 
     asked = job.settings
-    if job.on_trial:
+    if job.to_beat is not None:
         trial = fit(draws=TRIAL_DRAWS, chains=2, rounds=1)
-        if _is_laboured(trial) and not trial.converged:
+        if _is_laboured(trial):
             return trial, (f"stopped after a short trial, {LABOURED}",)
+        if (gap := rough_dic(trial) - job.to_beat) > FAR_BEHIND:
+            reason = f"as it is slow and about {gap:.0f} behind the best in DIC: mbnma.fit gives it longer"
+            if _is_laboured(trial, MOST_STEPS_BEHIND):
+                return trial, (f"stopped after a short trial, {reason}",)
+            once = fit(rounds=1)
+            return once, () if once.converged else (f"not run again, {reason}",)
     first = fit(rounds=min(asked.rounds, FIRST_ROUNDS))
     if first.converged:
         return first, ()
@@ -103,6 +113,11 @@ def _fitted(job: Job) -> tuple[Fit, tuple[str, ...]]:
     return longer, ("run again, three times as long",)
 
 
-def _is_laboured(fit: Fit) -> bool:
+def rough_dic(fit: Fit) -> float:
+    """Return the DIC of a run that need not have converged. It rations effort, and never ranks a step."""
+    return float(dic(deviance_table(Posterior(fit.model.design, fit.draws.variables, 0)))["dic"])
+
+
+def _is_laboured(fit: Fit, most: float | None = None) -> bool:
     steps = fit.draws.statistics["n_steps"].mean()
-    return bool(steps > MOST_STEPS and steps * len(fit.network.rows) > CHEAP_WORK)
+    return bool(steps > (most or MOST_STEPS) and steps * len(fit.network.rows) > CHEAP_WORK)
