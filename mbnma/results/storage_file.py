@@ -31,7 +31,7 @@ def as_path(path: Location) -> Path:
 
 def digest(value: object) -> str:
     """Return a name for plain data, which changes whenever they do."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 @contextmanager

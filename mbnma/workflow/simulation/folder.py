@@ -1,15 +1,10 @@
 """A folder of finished replicates, from which a study resumes."""
 
-import hashlib
 import json
 from pathlib import Path
 
 from mbnma.errors import MbnmaError
-from mbnma.results.storage_file import Location, Record, as_path, replacing
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+from mbnma.results.storage_file import Location, Record, as_path, digest, replacing
 
 
 class Folder:

@@ -12,10 +12,9 @@ from mbnma.checks.compare import comparison
 from mbnma.data import Network
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior, interval_table
-from mbnma.results.storage_file import Record
+from mbnma.results.storage_file import Record, digest
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.simulation.analysis import Analysis
-from mbnma.workflow.simulation.folder import digest
 from mbnma.workflow.simulation.scenario import Replicate, Scenario
 from mbnma.workflow.simulation.targets import (
     LOG_LIKELIHOOD,

@@ -15,12 +15,12 @@ from mbnma.model.design import build_design
 from mbnma.progress import progress
 from mbnma.results.choices import as_list, one_of, shares
 from mbnma.results.storage import design_record, installed_versions
-from mbnma.results.storage_file import Location, Record
+from mbnma.results.storage_file import Location, Record, digest
 from mbnma.results.storage_tables import network_record
 from mbnma.sampling.draws import Settings
 from mbnma.workflow.execute import completed
 from mbnma.workflow.simulation.analysis import Analysis
-from mbnma.workflow.simulation.folder import Folder, digest
+from mbnma.workflow.simulation.folder import Folder
 from mbnma.workflow.simulation.result import CRITERIA, SimulationStudy
 from mbnma.workflow.simulation.running import ESTIMATE_COLUMNS, FIT_COLUMNS, Plan, run, true_posterior
 from mbnma.workflow.simulation.scenario import Replicate, Scenario
