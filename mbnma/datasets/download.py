@@ -1,6 +1,7 @@
 """Find a published file in a folder or the cache, or download it, and check that it is the right one."""
 
 import os
+import warnings
 from pathlib import Path
 
 from mbnma.errors import DataError
@@ -11,7 +12,8 @@ _PATIENCE = 20  # seconds without an answer
 
 def fetch(name: str, checksum: str, address: str) -> Path:
     """Return the path of a file with this SHA-256. `address` is where its authors keep it, unless mirrored."""
-    import pooch
+    with warnings.catch_warnings(action="ignore"):  # in a notebook, about widgets for a bar that is not used
+        import pooch
 
     mirror = os.environ.get(MIRROR, "").strip()
     if mirror and not mirror.lower().startswith(("http://", "https://")):

@@ -135,7 +135,7 @@ def _survival() -> pd.DataFrame:
 
 
 _WEEKS = (2, 4, 8, 12, 16, 20, 26, 28, 36, 40, 52, 68)
-_DIRECT = {"Orvastat vs Placebo": -3, "Pelistat vs Placebo": -5, "Pelistat vs Orvastat": 1.5}
+_DIRECT = {"Orvastat vs Placebo": -3, "Pelistat vs Placebo": -5, "Pelistat vs Orvastat": 3.5}
 _DIRECT |= {"Quenapril vs Placebo": -4, "Rovapril vs Placebo": -6, "Rovapril vs Quenapril": -2}
 
 SIMULATED: dict[str, Simulated] = {
@@ -190,7 +190,7 @@ SIMULATED: dict[str, Simulated] = {
     ),
     "inconsistent": _record(
         "Change in blood pressure (mmHg): 18 studies in two loops. In the loop of Placebo, Orvastat and Pelistat "
-        "direct and indirect evidence differ by 3.5; the other loop is consistent. Lower is better.",
+        "direct and indirect evidence differ by 5.5; the other loop is consistent. Lower is better.",
         "y ~ ume()",
         {"study": "Normal(-5, 1.5)"} | _each("effect", _DIRECT),
         _inconsistent,
