@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mbnma.api.base import FitBase
+from mbnma.model.labels import tree_name
 from mbnma.results.storage import SavedDraws, design_record, draws_record, installed_versions
 from mbnma.results.storage_file import Location, Record, write_file
 from mbnma.results.storage_tables import network_record
@@ -28,7 +29,7 @@ class Saving(FitBase):
 
 def save_fits(path: Location, fits: Sequence[Saving], extra: Record, log_likelihood: bool = True) -> None:
     """Write fits of one network. The first has ArviZ's usual groups, and the others are under `steps`."""
-    from mbnma.results.datatree import datatree, tree_name
+    from mbnma.results.datatree import datatree
 
     groups: dict[str, Any] = {}
     records = []

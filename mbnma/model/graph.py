@@ -12,7 +12,7 @@ from mbnma.model.blocks import Variable
 from mbnma.model.density import branch_penalty
 from mbnma.model.design import Design
 from mbnma.model.distributions import REAL
-from mbnma.model.labels import ROW, row_labels, vectors
+from mbnma.model.labels import ROW, row_labels, tree_name, vectors
 from mbnma.model.likelihood import Binomial, Normal, Poisson
 from mbnma.model.mean import complete, fitted_structure, response
 
@@ -67,7 +67,7 @@ def pymc_model(design: Design) -> pm.Model:
         for name, vector in named.items():
             if name not in variables:
                 pm.Deterministic(
-                    name, values[name] if vector.dim else values[name][0], dims=vector.dim or None
+                    tree_name(name), values[name] if vector.dim else values[name][0], dims=vector.dim or None
                 )
 
         theta = fitted_structure(namespace, design, values)
@@ -87,11 +87,11 @@ def _prior(design: Design, variable: Variable, dim: str) -> Any:
     risks = isinstance(design.likelihood, Binomial) and design.likelihood.link.name == "log"
     past_one = risks and block.kind == "study" and variable.support == REAL
     if not (overflows or past_one):
-        return family(variable.name, **arguments, dims=dim or None)
+        return family(tree_name(variable.name), **arguments, dims=dim or None)
     # An `initval` would be simpler, but PyMC cannot transform such a model, as compute_log_likelihood must.
     typical = block.typical[variable.positions]
     return pm.CustomDist(
-        variable.name,
+        tree_name(variable.name),
         dist=lambda size: family.dist(**arguments, size=size),
         support_point=lambda rv, size: pt.full_like(rv, typical if dim else typical[0]),
         default_transform=pm.distributions.transforms.log if overflows else None,

@@ -28,10 +28,14 @@ def vectors(design: Design) -> dict[str, Vector]:
     result, taken = {}, dict[str, tuple[str, ...]]()
     for name, (dim, levels) in wanted.items():
         # A vector over only some of a dimension's levels needs a dimension of its own.
-        result[name] = Vector(
-            dim if not dim or taken.setdefault(dim, levels) == levels else f"{name}_{dim}", levels
-        )
+        own = dim if not dim or taken.setdefault(dim, levels) == levels else f"{name}_{dim}"
+        result[name] = Vector(tree_name(own), levels)
     return result
+
+
+def tree_name(name: str) -> str:
+    """Replace the slashes that a covariate's name or category may have, which a DataTree reads as a path."""
+    return name.replace("/", "\N{DIVISION SLASH}")
 
 
 def row_labels(design: Design) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from mbnma.curves import namespace as numeric
-from mbnma.model.labels import ROW, row_labels, vectors
+from mbnma.model.labels import ROW, row_labels, tree_name, vectors
 from mbnma.results.posterior import Posterior
 
 SAMPLE = ("chain", "draw")
@@ -35,8 +35,3 @@ def datatree(
         )
     renamed = {name: tree_name(str(name)) for name in groups["posterior"].variables if "/" in str(name)}
     return xr.DataTree.from_dict(groups | {"posterior": groups["posterior"].rename(renamed)})
-
-
-def tree_name(name: str) -> str:
-    """Replace the slashes that a covariate's name or category may have, which a DataTree reads as a path."""
-    return name.replace("/", "\N{DIVISION SLASH}")

@@ -93,7 +93,7 @@ def restored_design(record: Record, network: Network) -> Design:
         design,
         variables=variables,
         named_in_priors=frozenset(record["named_in_priors"]),
-        clock=replace(design.clock, t0=record["t0"], fineness=record.get("fineness", 1)),
+        clock=replace(design.clock, t0=record["t0"], fineness=record["fineness"]),
     )
     vars(design)["risk_centres"] = record["risk_centres"]  # a cached property
     return design

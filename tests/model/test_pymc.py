@@ -94,3 +94,9 @@ def test_a_trace_plot_accepts_the_fit():
     matplotlib.use("agg")
     fit = mbnma.fit("y ~ agent + (1|arm)", networks.network("binomial"), seed=1, progressbar=False)
     assert set(az.plot_trace(fit.idata, var_names=["y.effect", "y.sd"]).data) == {"y.effect", "y.sd"}
+
+
+def test_a_slash_in_a_covariates_name_gives_pymc_the_names_of_the_fit():
+    table = mbnma.datasets.load("response").table.rename(columns={"age": "LDL mg/dL"})
+    fit = mbnma.fit('y ~ treatment + treatment:center("LDL mg/dL")', table, seed=1)
+    assert {variable.name for variable in fit.model.pymc.free_RVs} == set(fit.idata.posterior.data_vars)
