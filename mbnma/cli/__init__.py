@@ -1,5 +1,6 @@
 """The `mbnma` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ _GRACE = 2.0  # seconds in which an interrupted command may tidy up
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, by default that of `sys.argv`, and return its exit code."""
+    gc.set_threshold(100_000)  # else a tenth of a short run goes to searching the libraries' new objects
     try:
         with _stopping_promptly(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

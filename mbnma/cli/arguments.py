@@ -125,7 +125,7 @@ def _parser(command: str) -> _Parser:
     for title, options in GROUPS.items():
         group = parser.add_argument_group(title)
         for option in (option for option in options if command in option.commands):
-            flags = [option.flag]
+            flags = ["-q"] * (option.name == "quiet") + [option.flag]
             if option.name == ("report" if command == "report" else "output"):
                 flags = list(dict.fromkeys(["-o", "--output", option.flag]))
             how: dict[str, Any] = {"metavar": option.value or "|".join(option.choices or ())}

@@ -1,4 +1,4 @@
-"""The log prior and log posterior density, over the array namespace."""
+"""The log prior density, over the array namespace."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from mbnma.curves import namespace as numeric
 from mbnma.model.design import Design
-from mbnma.model.mean import Values, complete, fitted_predictor, fitted_structure, response
+from mbnma.model.mean import Values, complete, fitted_predictor
 
 BRANCH_WIDTH = 0.25
 
@@ -42,11 +42,3 @@ def log_prior(xp: Any, design: Design, values: Values, theta: Values) -> Any:
     """Return the log density of all random variables, random effects included."""
     terms = [variable.log_density(xp, values[variable.name]) for variable in design.variables]
     return xp.total(xp.concatenate(terms)) + branch_penalty(xp, design, theta)
-
-
-def log_posterior(xp: Any, design: Design, variables: Values) -> Any:
-    """Return the joint log density of the data and the random variables."""
-    values = complete(xp, design, variables)
-    theta = fitted_structure(xp, design, values)
-    log_likelihood = design.likelihood.log_density(xp, response(xp, design, theta, design.grid), values)
-    return xp.total(log_likelihood) + log_prior(xp, design, values, theta)

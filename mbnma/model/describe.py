@@ -30,7 +30,7 @@ def equations(design: Design) -> list[str]:
         lines.append(f"{value} ~ Normal({mean}, {each.name}_sd)")
     if design.random:
         lines.append(
-            "gamma ~ Normal(0, sd): 0 in a baseline arm, with correlation 1/2 between a study's other arms"
+            "gamma ~ Normal(0, sd): 0 in baseline arms, with correlation 1/2 between each study's other arms"
         )
     if len(design.correlated) > 1:
         lines.append(f"cor = the correlations between the gammas of {listed(design.correlated)}")

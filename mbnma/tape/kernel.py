@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from mbnma.tape import codes as c
 
-DOUBLES, LONGS, INTS = (types.CPointer(kind) for kind in (types.float64, types.int64, types.int32))
+DOUBLES, LONGS = types.CPointer(types.float64), types.CPointer(types.int64)
 # Sums may be reordered and products fused, but infinities and NaNs must survive: they signal divergence.
 OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 NOT_FINITE = 3  # nutpie takes a positive status as a divergence

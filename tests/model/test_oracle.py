@@ -12,9 +12,10 @@ from scipy import stats
 from mbnma.curves import namespace as numeric
 from mbnma.formula import parse
 from mbnma.model import mean
-from mbnma.model.density import log_posterior
+from mbnma.model.density import log_prior
 from mbnma.model.design import build_design
 from mbnma.model.labels import vectors
+from mbnma.model.mean import complete, fitted_predictor, fitted_structure
 from mbnma.sampling.pilot import pilot
 from mbnma.sampling.target import Target
 
@@ -144,7 +145,10 @@ def test_numpy_and_tape_equal_scipy(case):
     assert np.isfinite(value)
 
     def in_numpy(plain):
-        return log_posterior(numeric, subject.design, subject.variables(plain)[0])[0]
+        design = subject.design
+        values = complete(numeric, design, subject.variables(plain)[0])
+        rows = design.likelihood.log_density(numeric, fitted_predictor(numeric, design, values), values)
+        return rows.sum() + log_prior(numeric, design, values, fitted_structure(numeric, design, values))[0]
 
     def log_jacobian(plain):
         return subject.variables(plain)[1][0]

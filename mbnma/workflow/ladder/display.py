@@ -38,7 +38,7 @@ def findings(table: pd.DataFrame) -> Iterator[str]:
 def as_text(ladder: "Ladder") -> str:
     """Describe a ladder for a terminal. Steps that have the same note share a footnote."""
     table = ladder.table
-    remarks = [note.replace(WITHIN_NOISE, "").strip("; ") for note in table["note"]]
+    remarks = ["; ".join(part for part in note.split("; ") if part != WITHIN_NOISE) for note in table["note"]]
     numbers = {note: k for k, note in enumerate(dict.fromkeys(filter(None, remarks)), start=1)}
     marks = [
         " ".join(["~"] * close + ([f"[{numbers[note]}]"] if note else []))
