@@ -17,7 +17,7 @@ from mbnma.checks.units import Units
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
 from mbnma.sampling.draws import Settings
-from mbnma.sampling.pilot import approximation, pilot, refreshed
+from mbnma.sampling.pilot import approximation, hyper_map, pilot
 from mbnma.sampling.sample import sample_target
 from mbnma.sampling.target import Target, Whitening
 from mbnma.sampling.threads import stop_if_cancelled
@@ -35,7 +35,7 @@ class HeldOut:
         self.target = Target(posterior.design, partial=True)
         self.plain = _thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
         self.anchors = _thinned(self.plain, WHITENING_DRAWS)
-        self.whitening = replace(refreshed(self.target, self.plain), **self._likelihoods())
+        self.whitening = self._suited(self.plain)
         self.points, self.density = self._carried(self.whitening)
 
     def estimate(self, unit: int, usable: Estimate | None = None) -> Estimate:
@@ -43,7 +43,8 @@ class HeldOut:
         stop_if_cancelled()
         with np.errstate(all="ignore"):
             self._leave_out(unit)
-            self.target.whiten(replace(self.whitening, **self._likelihoods()))
+            information, pull = approximation(self.target, self.anchors)
+            self.target.whiten(replace(self.whitening, information=information, pull=pull))
             for size, error in ATTEMPTS.items():
                 points, density = _thinned(self.points, size), _thinned(self.density, size)
                 estimate = importance(density - self._log_density(points), "whitened")
@@ -72,8 +73,7 @@ class HeldOut:
         plain = _thinned(
             self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
         )
-        held_out = refreshed(self.target, plain)
-        points, density = self._carried(held_out, plain)
+        points, density = self._carried(self._suited(plain), plain)
         at_full = self.density - self._log_density(self.points)
         self.target.leave_out()
         self.target.whiten(self.whitening)
@@ -85,8 +85,10 @@ class HeldOut:
         self.target.leave_out()
         return self._carried(pilot(self.target, self.plain.mean(0)))
 
-    def _likelihoods(self) -> dict[str, np.ndarray]:
-        return dict(zip(("information", "pull"), approximation(self.target, self.anchors), strict=True))
+    def _suited(self, plain: np.ndarray) -> Whitening:
+        return Whitening(
+            *approximation(self.target, _thinned(plain, WHITENING_DRAWS)), *hyper_map(self.target, plain)
+        )
 
     def _carried(
         self, whitening: Whitening, plain: np.ndarray | None = None

@@ -14,6 +14,7 @@ from mbnma.model.mean import complete
 from mbnma.model.reported import Key, reported
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 1 / 1000
+STUCK_R_HAT = 1.4  # one of four chains that keeps wholly apart gives 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,11 @@ class Diagnostics:
             and (self.ess_bulk >= 100).all()
             and self.divergences <= self.draws / 100
         )
+
+    @property
+    def stuck(self) -> bool:
+        """Whether some chains never reached the others."""
+        return bool((self.r_hat > STUCK_R_HAT).any())
 
     def __repr__(self) -> str:
         if problems := self.problems:

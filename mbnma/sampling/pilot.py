@@ -13,8 +13,9 @@ from mbnma.sampling.target import Target, Whitening
 MOST_ROUNDS, MOST_STEPS = 20, 40
 STEP_LENGTHS = np.r_[0, 0.5 ** np.arange(12)]
 LONGEST_HYPER_STEP, WIDEST_HYPER_SD, MOST_SKEW = 1.0, 2.0, 0.7
-REFRESH_DRAWS = 100
-WILDEST_SLOPE = 1e3  # of the log density at a whitening's centre, where a normal's would be 0
+REFRESH_DRAWS, SPREAD_DRAWS = 100, 1000
+MOST_SURE = 1.5  # an arm's information, over the inverse of its draws' covariance
+WILDEST_SLOPE = 1e6  # of the log density at a whitening's centre, where a normal's would be 0
 
 
 def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
@@ -42,12 +43,38 @@ def refreshed(target: Target, plain: np.ndarray) -> Whitening:
     """Return the whitening that suits posterior draws, which are in plain coordinates."""
     plain = plain.reshape(-1, target.size)
     information, pull = approximation(target, plain[:: max(1, len(plain) // REFRESH_DRAWS)])
+    tempered = _tempered(target, plain[:: max(1, len(plain) // SPREAD_DRAWS)], information, pull)
+    return Whitening(*tempered, *hyper_map(target, plain))
+
+
+def hyper_map(target: Target, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the centre, root and skew that suit the hyperparameters of draws [draw, coordinate]."""
     hyper = plain[:, : target.n_hyper]
     centred = hyper - hyper.mean(0)
     root = np.linalg.cholesky(centred.T @ centred / len(hyper) + 1e-10 * np.eye(target.n_hyper))
     low, middle, high = np.quantile(np.linalg.solve(root, hyper.T), [0.025, 0.5, 0.975], axis=1)
     scale, skew = _two_sided(np.maximum(middle - low, 0.1), np.maximum(high - middle, 0.1), 1.96)
-    return Whitening(information, pull, root @ middle, root * scale, skew)
+    return root @ middle, root * scale, skew
+
+
+def _tempered(
+    target: Target, plain: np.ndarray, information: np.ndarray, pull: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weaken each arm's W and c in the directions where they are surer than its draws.
+
+    A rate that has reached its plateau by the arm's first visit is bounded on one side alone, which no tangent shows.
+    """
+    theta = target.plain.evaluate(plain, "theta")[0].reshape(-1, *target.shape).T  # [arm, parameter, draw]
+    mean, information, pull = theta.mean(-1, keepdims=True), information.T, pull.T[..., None]
+    covariance = (theta - mean) @ (theta - mean).mT / len(plain)
+    variances, axes = np.linalg.eigh(np.nan_to_num(covariance, posinf=0, neginf=0))
+    root = axes * np.sqrt(np.maximum(variances, 0))[:, None]
+    sureness, turn = np.linalg.eigh(root.mT @ information @ root)
+    # Along each of these directions d, W holds (W d)(W d)' / sureness, of which a share is given up.
+    directions = root @ turn
+    excess = np.maximum(sureness - MOST_SURE, 0) / np.maximum(sureness, MOST_SURE) ** 2
+    lost = (information @ directions * excess[:, None]) @ directions.mT
+    return (information - lost @ information).T, (pull - lost @ pull)[..., 0].T
 
 
 def approximation(target: Target, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,13 +24,20 @@ MOST_VALUES = 2 * 10**8  # draws times coefficients in one run: 1.6 GB
 Report = Callable[[int, float], None]  # hears the round, and the share of it that is done
 
 
-def sample(design: Design, settings: Settings, report: Report | None = None) -> Draws:
-    """Return posterior draws. The same seed gives the same draws, on any number of cores."""
+def sample(
+    design: Design, settings: Settings, report: Report | None = None, earlier: Draws | None = None
+) -> Draws:
+    """Return posterior draws. The same seed gives the same draws, on any number of cores.
+
+    An `earlier` run of the same design lends its shape to the first round's whitening.
+    """
     if settings.seed is None:
         settings = replace(settings, seed=int(np.random.default_rng().integers(2**31)))
     while True:
         target = Target(design)
         pilot(target)
+        if earlier:
+            refresh(target, target.coordinates.plain(earlier.variables))
         draws = sample_target(target, settings, report)
         fineness = needed_fineness(design, draws.variables)
         if fineness == design.clock.fineness:
@@ -50,6 +57,7 @@ def sample_target(
     most_draws = min(most_draws, MOST_LENGTHENING * settings.draws)
 
     steps_left = MOST_STEPS * max(settings.draws, Settings.draws)
+    stuck = False
     run = Run(settings.draws, settings.tune, settings.chains, settings.target_accept)
     for number, seed in enumerate(np.random.SeedSequence(settings.seed).spawn(settings.rounds), start=1):
         cores = settings.cores or available_cores()
@@ -59,6 +67,10 @@ def sample_target(
         diagnostics = diagnose(target.design, variables, statistics["diverging"])
         if (diagnostics.usable if refit else diagnostics.converged) or number == settings.rounds:
             break
+        # Chains that stay apart are in different modes. Trying until they happen to agree would hide all but one.
+        if stuck and diagnostics.stuck:
+            break
+        stuck = diagnostics.stuck
         steps_left -= (steps := statistics["n_steps"].mean()) * (run.draws + run.tune)
         run = _next_run(run, diagnostics, number, most_draws)
         if steps * (run.draws + run.tune) > steps_left:

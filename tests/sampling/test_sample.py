@@ -8,6 +8,7 @@ from networks import network
 
 import mbnma
 from mbnma.sampling.diagnostics import Diagnostics
+from mbnma.sampling.nuts import run_chains
 
 HEADLINE = "emax(t) ~ dose_emax(agent) + (1|arm)"
 
@@ -100,3 +101,15 @@ def test_fitting_loads_no_compiler_but_the_one_kernel():
 )
 def test_defaults_converge_on_published_trials(shared_data, name, formula, seed):
     assert mbnma.fit(formula, shared_data / f"{name}.csv", seed=seed).converged
+
+
+def test_chains_that_stay_apart_are_not_run_until_they_agree(monkeypatch):
+    def apart(*arguments):
+        points, statistics = run_chains(*arguments)
+        points[0] += 50
+        return points, statistics
+
+    monkeypatch.setattr("mbnma.sampling.sample.run_chains", apart)
+    fit = mbnma.fit("y ~ treatment", network("binomial"), seed=1, draws=100)
+    assert fit.diagnostics.stuck and not fit.converged
+    assert fit.draws.rounds == 2

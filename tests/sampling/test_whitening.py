@@ -6,7 +6,7 @@ from networks import network
 
 import mbnma
 from mbnma.sampling import elimination
-from mbnma.sampling.pilot import pilot
+from mbnma.sampling.pilot import approximation, pilot, refreshed
 from mbnma.sampling.target import Target
 
 CASES = [
@@ -49,6 +49,24 @@ def test_a_linear_normal_model_becomes_a_standard_normal(most_degree):
     pilot(target)
     point = np.random.default_rng(0).normal(size=target.size)
     np.testing.assert_allclose(target.whitened.gradient(point, "log_density")[1], -point, atol=1e-5)
+
+
+def test_a_refreshed_arm_is_no_surer_than_its_draws():
+    target = Target(mbnma.Model("poly(t, 2) ~ treatment + (1|arm)", network("changes")).design)
+    pilot(target)
+    standard = np.random.default_rng(0).normal(size=(1000, target.size))
+    (plain,) = target.whitened.evaluate(standard, "plain")
+    true, pull = approximation(target, plain)
+    np.testing.assert_allclose(refreshed(target, plain).information, true)
+
+    wide = plain.mean(0) + (plain - plain.mean(0)) * np.where(np.arange(target.size) < target.n_hyper, 1, 10)
+    tempered = refreshed(target, wide)
+    theta = target.plain.evaluate(wide, "theta")[0].reshape(-1, *target.shape).T
+    for draws, weak, weak_pull, sure, sure_pull in zip(
+        theta, tempered.information.T, tempered.pull.T, true.T, pull.T, strict=True
+    ):
+        assert np.linalg.eigvals(np.cov(draws, bias=True) @ weak).real.max() == pytest.approx(1.5)
+        np.testing.assert_allclose(np.linalg.solve(weak, weak_pull), np.linalg.solve(sure, sure_pull))
 
 
 def test_a_gradient_is_linear_in_the_number_of_studies():

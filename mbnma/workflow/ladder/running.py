@@ -13,8 +13,8 @@ from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
 from mbnma.sampling.draws import Settings
 
-FIRST_ROUNDS, LONGER_ROUNDS = 2, 3
-LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.95
+FIRST_ROUNDS, LONGER_ROUNDS = 2, 2
+LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.98
 TRIAL_DRAWS = 100
 # Gradients for each draw, where a posterior that the data determine well takes 7 to 15.
 MOST_STEPS, MOST_STEPS_BEHIND = 60, 20
@@ -104,13 +104,18 @@ def _fitted(job: Job) -> tuple[Fit, tuple[str, ...]]:
         return first, ()
     if _is_laboured(first) and not first.diagnostics.usable:
         return first, (f"not run again, {LABOURED}",)
-    longer = fit(
+    from mbnma.sampling.sample import sample  # loads the sampler, which opening a saved ladder does not need
+
+    hopeless = _is_laboured(first) or first.diagnostics.stuck
+    longer = replace(
+        asked,
         draws=LENGTHENING * asked.draws,
-        tune=LENGTHENING * asked.tune,
-        target_accept=max(asked.target_accept, CAUTIOUS_ACCEPT if first.diagnostics.divergences else 0),
-        rounds=min(asked.rounds, 1 if _is_laboured(first) else LONGER_ROUNDS),
+        tune=2 * asked.tune,
+        target_accept=max(asked.target_accept, CAUTIOUS_ACCEPT if first.diagnostics.divergent else 0.9),
+        rounds=min(asked.rounds, 1 if hopeless else LONGER_ROUNDS),
     )
-    return longer, ("run again, three times as long",)
+    draws = sample(first.model.design, longer, earlier=first.draws)
+    return Fit(job.model, draws), ("run again, three times as long",)
 
 
 def rough_dic(fit: Fit) -> float:
