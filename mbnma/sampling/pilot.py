@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbnma.curves import namespace as numeric
+from mbnma.model.blocks import Block
 from mbnma.model.mean import response_slopes
 from mbnma.sampling.conditional import arm_likelihoods
 from mbnma.sampling.target import Target, Whitening
@@ -13,6 +14,7 @@ from mbnma.sampling.target import Target, Whitening
 MOST_ROUNDS, MOST_STEPS = 20, 40
 STEP_LENGTHS = np.r_[0, 0.5 ** np.arange(12)]
 LONGEST_HYPER_STEP, WIDEST_HYPER_SD, MOST_SKEW = 1.0, 2.0, 0.7
+HOPS, RUGGED, FAR_BELOW = 20, 3, 10  # the last two are differences in log density
 REFRESH_DRAWS, SPREAD_DRAWS = 100, 1000
 MOST_SURE = 1.5  # an arm's information, over the inverse of its draws' covariance
 WILDEST_SLOPE = 1e6  # of the log density at a whitening's centre, where a normal's would be 0
@@ -22,18 +24,31 @@ def pilot(target: Target, start: np.ndarray | None = None) -> Whitening:
     """Whiten a target about the highest mode that is found, and return that whitening."""
     with np.errstate(all="ignore"):
         modes = [_mode(target, point) for point in (_starts(target) if start is None else [start])]
-        whitening = max(modes, key=lambda mode: mode[0])[1]
-        target.whiten(whitening)
+        if np.ptp([height for height, _ in modes]) > RUGGED:
+            for move in _hops(target):
+                target.whiten(_highest(modes))
+                (point,) = target.whitened.evaluate(np.zeros(target.size), "plain")
+                modes.append(_mode(target, point + move))
+        target.whiten(whitening := _highest(modes))
         if target.n_hyper:
             target.whiten(whitening := _shaped(target, whitening))
     return whitening
 
 
+def _highest(modes: list[tuple[float, Whitening]]) -> Whitening:
+    return max(modes, key=lambda mode: mode[0])[1]
+
+
 def refresh(target: Target, plain: np.ndarray) -> None:
-    """Whiten a target to suit its draws, unless they are so wild that the result is unusable."""
+    """Whiten a target to suit draws [chain, draw, coordinate], unless the result is unusable.
+
+    Chains in a mode far below another's are left out, so that the next round starts in the higher one.
+    """
     before = target.whitening
     with np.errstate(all="ignore"):
-        target.whiten(refreshed(target, plain))
+        heights = target.plain.evaluate(plain, "log_density")[0][..., 0]
+        low = heights.mean(1) < heights.mean(1).max() - max(FAR_BELOW, heights.std(1).min())
+        target.whiten(refreshed(target, plain[~low]))
         density, slope = target.whitened.gradient(np.zeros(target.size), "log_density")
         if not (np.isfinite(density) and np.abs(slope).max() < WILDEST_SLOPE):
             target.whiten(before)
@@ -102,17 +117,26 @@ def _starts(target: Target) -> Iterator[np.ndarray]:
 
     Trials can often be read as differing either in their amplitudes or in their rates.
     """
-    coordinates, rates = (
-        target.coordinates,
-        {p.name for p in target.design.curve.parameters if p.link == "log"},
-    )
-    blocks = [v.block for v in (*coordinates.hyper, *coordinates.latent) for _ in range(len(v))]
-    of_rate = np.array([block.parameter in rates for block in blocks])
+    coordinates, (blocks, of_rate) = target.coordinates, _blocks(target)
     is_sd = np.array([block.kind == "sd" for block in blocks])
     is_level = of_rate & [block.term in ("study", "shared") for block in blocks]
     yield coordinates.start()
     for side in (-1, 1) if is_level.any() else ():
         yield coordinates.start() + 1.5 * side * (is_level + is_sd * np.where(of_rate, 1, -1))
+
+
+def _hops(target: Target) -> np.ndarray:
+    """Return jumps in some of the rates at a time. Where the starts disagree, each study can have its own modes."""
+    rng, shape = np.random.default_rng(0), (HOPS, target.size)
+    return rng.normal(0, 3, shape) * (rng.random(shape) < 0.3) * _blocks(target)[1]
+
+
+def _blocks(target: Target) -> tuple[list[Block], np.ndarray]:
+    """Return each coordinate's block, and whether it belongs to one of the curve's rates."""
+    rates = {p.name for p in target.design.curve.parameters if p.link == "log"}
+    variables = (*target.coordinates.hyper, *target.coordinates.latent)
+    blocks = [variable.block for variable in variables for _ in range(len(variable))]
+    return blocks, np.array([block.parameter in rates for block in blocks])
 
 
 def _mode(target: Target, point: np.ndarray) -> tuple[float, Whitening]:

@@ -6,7 +6,7 @@ from networks import network
 
 import mbnma
 from mbnma.sampling import elimination
-from mbnma.sampling.pilot import approximation, pilot, refreshed
+from mbnma.sampling.pilot import approximation, pilot, refresh, refreshed
 from mbnma.sampling.target import Target
 
 CASES = [
@@ -67,6 +67,25 @@ def test_a_refreshed_arm_is_no_surer_than_its_draws():
     ):
         assert np.linalg.eigvals(np.cov(draws, bias=True) @ weak).real.max() == pytest.approx(1.5)
         np.testing.assert_allclose(np.linalg.solve(weak, weak_pull), np.linalg.solve(sure, sure_pull))
+
+
+def test_a_refresh_leaves_out_a_chain_in_a_far_lower_mode():
+    target = Target(mbnma.Model("y ~ treatment + (1|arm)", network("means")).design)
+    pilot(target)
+    (plain,) = target.whitened.evaluate(np.random.default_rng(0).normal(size=(4, 200, target.size)), "plain")
+    expected = refreshed(target, plain[1:]).centre
+    plain[0] += 3
+    refresh(target, plain)
+    np.testing.assert_allclose(target.whitening.centre, expected)
+
+
+def test_the_pilot_finds_the_highest_known_mode_of_a_rugged_posterior(shared_data):
+    """Long runs have met modes with mean log densities of -1755 and -1736."""
+    formula = 'exponential(t) ~ treatment; rate ~ treatment(effect="exchangeable")'
+    fit = mbnma.fit(formula, shared_data / "time_goutsua_cfbcomb.csv", draws=100, rounds=1, seed=1)
+    target = Target(fit.model.design)
+    (density,) = target.plain.evaluate(target.coordinates.plain(fit.draws.variables), "log_density")
+    assert (density.mean((1, 2)) > -1745).all()
 
 
 def test_a_gradient_is_linear_in_the_number_of_studies():
