@@ -67,7 +67,7 @@ def stages(name: str, data: Path) -> dict[str, Any]:
             timed("slowest table", answer)
         for plot in _plots(fit):
             timed("slowest plot", lambda plot=plot: plot().savefig(io.BytesIO()))  # type: ignore[misc]
-        timed("report", lambda: fit.report(page, better="lower"))
+        timed("report", lambda: fit.report(page, better="lower", consistency=False))
         timed("save", lambda: fit.save(file))
         timed("load", lambda: mbnma.load(file))
     row["peak MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (

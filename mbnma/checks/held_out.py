@@ -17,7 +17,7 @@ from mbnma.checks.units import Units
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
 from mbnma.sampling.draws import Settings
-from mbnma.sampling.pilot import approximation, hyper_map, pilot
+from mbnma.sampling.pilot import approximation, hyper_map, pilot, refresh
 from mbnma.sampling.sample import sample_target
 from mbnma.sampling.target import Target, Whitening
 from mbnma.sampling.threads import stop_if_cancelled
@@ -42,15 +42,13 @@ class HeldOut:
         """Try ever more costly ways until one is reliable, or only the quick ones if there is a `usable` one."""
         stop_if_cancelled()
         with np.errstate(all="ignore"):
-            self._leave_out(unit)
-            information, pull = approximation(self.target, self.anchors)
-            self.target.whiten(replace(self.whitening, information=information, pull=pull))
+            self.target.whiten(self._without(unit))
             for size, error in ATTEMPTS.items():
                 points, density = _thinned(self.points, size), _thinned(self.density, size)
-                estimate = importance(density - self._log_density(points), "whitened")
+                quick = importance(density - self._log_density(points), "whitened")
                 # Fewer draws need a lighter tail (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
-                if estimate.within(error) and estimate.pareto_k <= 1 - 1 / np.log10(len(points)):
-                    return estimate
+                if quick.within(error) and quick.pareto_k <= 1 - 1 / np.log10(len(points)):
+                    return quick
             if usable:
                 return usable
 
@@ -58,27 +56,42 @@ class HeldOut:
             points, density = self._piloted
             self._leave_out(unit)
             pilot(self.target, self.plain.mean(0))
-            estimate = importance(density - self._log_density(points), "whitened")
-            if estimate.within(MOST_ERROR):
-                return estimate
-            with suppress(MbnmaError):  # a refit that cannot run leaves the unit marked as unreliable
-                refitted = self._refit(unit)
-                estimate = refitted if refitted.error <= 1 or not np.isfinite(estimate.elpd) else estimate
-            return estimate
+            piloted = importance(density - self._log_density(points), "whitened")
+            if piloted.within(MOST_ERROR):
+                return piloted
+            with suppress(MbnmaError):
+                if (refitted := self._refit(unit)).error <= 1:
+                    return refitted
+            # The better guess still fails the standard, and is marked so.
+            guess = min(quick, piloted, key=lambda each: each.pareto_k)
+            return replace(guess, error=max(guess.error, 1))
 
     def _refit(self, unit: int) -> Estimate:
+        """Sample without the unit, and bridge to the full posterior in whichever coordinates overlap more."""
         seed = int(np.random.SeedSequence([self.seed, unit]).generate_state(1)[0])
         settings = Settings(500, cores=self.cores, seed=seed, target_accept=0.9, rounds=3)
+        self.target.whiten(near := self._without(unit))
+        refresh(self.target, self.plain[None])
         draws = sample_target(self.target, settings, refit=True)
         plain = _thinned(
             self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
         )
-        points, density = self._carried(self._suited(plain), plain)
-        at_full = self.density - self._log_density(self.points)
-        self.target.leave_out()
-        self.target.whiten(self.whitening)
-        estimate = bridge(at_full, self._log_density(points) - density)
+        found = []
+        for whitening in (near, self._suited(plain)):
+            self._leave_out(unit)
+            points, density = self._carried(whitening, plain)
+            at_full = self.density - self._log_density(self.points)
+            self.target.leave_out()
+            self.target.whiten(self.whitening)
+            found.append(bridge(at_full, self._log_density(points) - density))
+        estimate = min(found, key=lambda each: each.error)
         return estimate if draws.diagnostics.usable else replace(estimate, error=max(estimate.error, 1))
+
+    def _without(self, unit: int) -> Whitening:
+        """Leave out a unit, and return the full posterior's whitening less that unit's information."""
+        self._leave_out(unit)
+        information, pull = approximation(self.target, self.anchors)
+        return replace(self.whitening, information=information, pull=pull)
 
     @cached_property
     def _piloted(self) -> tuple[np.ndarray, np.ndarray]:
