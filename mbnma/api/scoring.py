@@ -9,7 +9,7 @@ import pandas as pd
 from mbnma.api.base import FitBase
 from mbnma.checks.compare import clustered_se, comparison
 from mbnma.errors import MbnmaError, suggest
-from mbnma.results.scores import MOST_PARETO_K, SKIPPED, Scores
+from mbnma.results.scores import DEFERRED, MOST_PARETO_K, SKIPPED, Scores
 from mbnma.sampling.threads import available_cores
 
 if TYPE_CHECKING:
@@ -17,17 +17,19 @@ if TYPE_CHECKING:
 
 
 class Scoring(FitBase):
-    def scores(self, unit: str = "visit", everything: bool = False) -> Scores:
+    def scores(self, unit: str = "visit", everything: bool = False, *, most_work: float = np.inf) -> Scores:
         """Return each unit's held-out log density, and how it was found.
 
-        Units that only the prior predicts are marked, and are scored only for `everything`.
+        Units that only the prior predicts are marked, and are scored only for `everything`. Refits that would
+        take more than `most_work` operations (about 10^9 a second) are deferred to a call with no such limit.
         """
         known = self.known_scores.get(unit)
-        if known is None or (everything and (known.table["method"] == SKIPPED).any()):
+        unfinished = [SKIPPED] * everything + [DEFERRED] * (most_work == np.inf)
+        if known is None or known.table["method"].isin(unfinished).any():
             from mbnma.checks.elpd import score
 
             cores = self.draws.settings.cores or available_cores()
-            self.known_scores[unit] = score(self.posterior, unit, everything, cores)
+            self.known_scores[unit] = score(self.posterior, unit, everything, cores, most_work)
         return self.known_scores[unit]
 
     def elpd(self, unit: str = "visit") -> "ELPDData":
@@ -94,6 +96,6 @@ def compare(fits: Mapping[str, Scoring], unit: str = "visit", unranked: Collecti
     for name in table.index:
         notes = ["not converged"] * (not converged[name]) + [table.loc[name, "note"]]
         if left_out and name == table.index[0]:
-            notes.append(f"{len(left_out)} units that rest on a prior are left out: see attrs['left_out']")
+            notes.append(f"units that rest on a prior ({len(left_out)}) are left out: see attrs['left_out']")
         table.loc[name, "note"] = "; ".join(filter(None, notes))
     return table

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mbnma.errors import MbnmaError, listed
-from mbnma.results.scores import Scores
+from mbnma.results.scores import DEFERRED, Scores
 
 
 def clustered_se(terms: pd.Series, cluster: pd.Series) -> float:
@@ -52,7 +52,10 @@ def _row(table: pd.DataFrame, best: pd.DataFrame, unit: str) -> dict[str, object
     own = table[~table["prior_only"]]
     whole, difference = len(own) == len(table), own["elpd"] - best["elpd"].loc[own.index]
     notes = [] if whole else [f"predicts {len(own)} of the {len(table)} units, and elpd_diff is over those"]
-    if unreliable := list(own.index[~own["reliable"]]):
+    deferred = own["method"] == DEFERRED
+    if deferred.any():
+        notes.append(f"rough ELPD, as {deferred.sum()} {unit}s await slow refits, which mbnma.compare makes")
+    if unreliable := list(own.index[~own["reliable"] & ~deferred]):
         notes.append(f"uncertain score for the {unit} {listed(unreliable, 3)}")
     return {
         "elpd": own["elpd"].sum() if whole else np.nan,

@@ -11,7 +11,7 @@ from mbnma.checks.importance import Estimate, importance, log_mean_exp
 from mbnma.checks.units import Units, fingerprint, prior_only, units_of
 from mbnma.model.mean import complete, fitted_predictor
 from mbnma.results.posterior import Posterior
-from mbnma.results.scores import SKIPPED, Scores
+from mbnma.results.scores import DEFERRED, SKIPPED, Scores
 from mbnma.sampling.coordinates import Coordinates
 from mbnma.tape import namespace as xp
 from mbnma.tape.program import Program
@@ -27,11 +27,11 @@ EASY = 0.5
 MOST_DRAWS = 8000
 
 
-def score(posterior: Posterior, unit: str, everything: bool, cores: int) -> Scores:
+def score(posterior: Posterior, unit: str, everything: bool, cores: int, most_work: float) -> Scores:
     """Score the units. A visit is scored by Pareto-smoothed importance sampling where that is reliable.
 
     Units that only the prior predicts are by far the most costly, and no comparison counts them. They are
-    skipped unless `everything` is asked for.
+    skipped unless `everything` is asked for. Refits that would take more than `most_work` are deferred.
     """
     design = posterior.design
     units = units_of(design, unit)
@@ -43,7 +43,7 @@ def score(posterior: Posterior, unit: str, everything: bool, cores: int) -> Scor
 
         return HeldOut(posterior, units, cores)
 
-    rows = []
+    estimates, lpds = [], []
     for k, log_likelihood in enumerate(_log_likelihoods(posterior, units)):
         lpd = log_mean_exp(log_likelihood)
         if blind[k] and not everything:
@@ -55,7 +55,15 @@ def score(posterior: Posterior, unit: str, everything: bool, cores: int) -> Scor
             usable = estimate if estimate.within(MOST_ERROR) else None
             if not usable or max(estimate.pareto_k, lpd - estimate.elpd) > EASY:
                 estimate = held_out().estimate(k, usable)
-        rows.append((estimate.elpd, estimate.pareto_k, estimate.method, estimate.within(MOST_ERROR), lpd))
+        estimates.append(estimate)
+        lpds.append(lpd)
+    if guesses := {k: each for k, each in enumerate(estimates) if each.method == DEFERRED}:
+        for k, estimate in held_out().refitted(guesses, most_work):
+            estimates[k] = estimate
+    rows = [
+        (x.elpd, x.pareto_k, x.method, x.within(MOST_ERROR), lpd)
+        for x, lpd in zip(estimates, lpds, strict=True)
+    ]
     table = pd.DataFrame(
         rows, pd.Index(units.labels, name=unit), ["elpd", "pareto_k", "method", "reliable", "lpd"]
     )

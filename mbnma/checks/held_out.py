@@ -6,6 +6,7 @@ nearly even weights. Their mean is the ratio of the two marginal likelihoods, wh
 with the unit's own random effects integrated out. Where even that fails, the held-out posterior is sampled.
 """
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from mbnma.checks.importance import Estimate, bridge, importance
 from mbnma.checks.units import Units
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
+from mbnma.results.scores import DEFERRED
 from mbnma.sampling.draws import Settings
 from mbnma.sampling.pilot import approximation, hyper_map, pilot, refresh
 from mbnma.sampling.sample import sample_target
@@ -32,6 +34,7 @@ ATTEMPTS = {100: MOST_ERROR / 2, 400: MOST_ERROR, 2000: MOST_ERROR}
 class HeldOut:
     def __init__(self, posterior: Posterior, units: Units, cores: int) -> None:
         self.units, self.seed, self.cores = units, posterior.seed, cores
+        self.work = 0.0  # of the refits so far, in operands of the tape
         self.target = Target(posterior.design, partial=True)
         self.plain = _thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
         self.anchors = _thinned(self.plain, WHITENING_DRAWS)
@@ -39,7 +42,7 @@ class HeldOut:
         self.points, self.density = self._carried(self.whitening)
 
     def estimate(self, unit: int, usable: Estimate | None = None) -> Estimate:
-        """Try ever more costly ways until one is reliable, or only the quick ones if there is a `usable` one."""
+        """Try ever more costly ways short of a refit, or only the quick ones if there is a `usable` estimate."""
         stop_if_cancelled()
         with np.errstate(all="ignore"):
             self.target.whiten(self._without(unit))
@@ -59,12 +62,19 @@ class HeldOut:
             piloted = importance(density - self._log_density(points), "whitened")
             if piloted.within(MOST_ERROR):
                 return piloted
-            with suppress(MbnmaError):
-                if (refitted := self._refit(unit)).error <= 1:
-                    return refitted
-            # The better guess still fails the standard, and is marked so.
             guess = min(quick, piloted, key=lambda each: each.pareto_k)
-            return replace(guess, error=max(guess.error, 1))
+            return replace(guess, error=max(guess.error, 1), method=DEFERRED)
+
+    def refitted(self, guesses: Mapping[int, Estimate], most_work: float) -> Iterator[tuple[int, Estimate]]:
+        """Yield each unit with its estimate by a refit, and stop once all would clearly take over `most_work`."""
+        for done, (unit, guess) in enumerate(guesses.items()):
+            if self.work * len(guesses) > most_work * done > 0:
+                return
+            stop_if_cancelled()
+            estimate = replace(guess, method="whitened")  # which stays unreliable if the refit is no better
+            with suppress(MbnmaError), np.errstate(all="ignore"):
+                estimate = found if (found := self._refit(unit)).error <= 1 else estimate
+            yield unit, estimate
 
     def _refit(self, unit: int) -> Estimate:
         """Sample without the unit, and bridge to the full posterior in whichever coordinates overlap more."""
@@ -73,6 +83,7 @@ class HeldOut:
         self.target.whiten(near := self._without(unit))
         refresh(self.target, self.plain[None])
         draws = sample_target(self.target, settings, refit=True)
+        self.work += draws.rounds * draws.statistics["n_steps"].sum() * self.target.whitened.work
         plain = _thinned(
             self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
         )

@@ -7,6 +7,7 @@ import pandas as pd
 UNITS = ("visit", "arm", "study")
 MOST_PARETO_K = 0.7
 SKIPPED = "skipped"  # the method of a unit that was not scored
+DEFERRED = "deferred"  # that of a unit which awaits a refit, and has only a guess
 
 
 @dataclass(frozen=True, eq=False)

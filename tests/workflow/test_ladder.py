@@ -168,6 +168,19 @@ def test_a_fit_that_cannot_be_scored_is_kept(monkeypatch):
     assert found.table["note"].item() == "unranked, as its ELPD could not be found: no refit"
 
 
+def test_slow_refits_are_noted_and_left_to_compare(monkeypatch):
+    monkeypatch.setattr("mbnma.checks.held_out.ATTEMPTS", {100: 0})
+    monkeypatch.setattr("mbnma.checks.held_out.MOST_ERROR", 0)
+    monkeypatch.setattr(running, "MOST_REFIT_WORK", 1)
+    net = mbnma.Network(table("binomial").query("study in ['S1', 'S2', 'S3', 'S4']"))
+    found = mbnma.ladder(net, {"agent": "y ~ agent"}, unit="arm", **QUIET)
+    assert (found.best.known_scores["arm"].table["method"] == "refit").sum() == 1
+    assert "await slow refits" in found.table["note"].item()
+    exact = mbnma.compare(found.fits, "arm").iloc[0]
+    assert "await" not in exact["note"] and "deferred" not in set(found.best.scores("arm").table["method"])
+    assert exact["elpd"] == pytest.approx(found.table["elpd"].item(), abs=1)
+
+
 def test_a_laboured_step_is_not_given_longer(monkeypatch):
     monkeypatch.setattr(running, "MOST_STEPS", 0)
     monkeypatch.setattr(running, "CHEAP_WORK", 0)

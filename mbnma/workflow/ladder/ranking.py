@@ -33,7 +33,7 @@ def ranking(outcomes: Mapping[str, Outcome], unit: str) -> pd.DataFrame:
     """Compare the steps that have converged, the best first."""
     fits = _converged(outcomes)
     diagnostic = {name for name, fit in fits.items() if fit.model.design.unrelated}
-    return _compared({name: fit.scores(unit) for name, fit in fits.items()}, diagnostic)
+    return _compared({name: fit.known_scores[unit] for name, fit in fits.items()}, diagnostic)
 
 
 def within_noise(table: pd.DataFrame) -> pd.Series:
@@ -67,7 +67,7 @@ def ladder_table(outcomes: Mapping[str, Outcome], unit: str) -> pd.DataFrame:
     ]
 
     by_arm = {
-        name: fit.scores(own)
+        name: fit.known_scores[own]
         for name, fit in fits.items()
         if (own := dose_unit(fit.model.design, unit)) and not fit.model.design.unrelated
     }

@@ -18,6 +18,7 @@ LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.98
 TRIAL_DRAWS = 100
 # Gradients for each draw, where a posterior that the data determine well takes 7 to 15.
 MOST_STEPS, MOST_STEPS_BEHIND = 60, 20
+MOST_REFIT_WORK = 4e10  # about a minute of one core, for each step
 FAR_BEHIND = 20  # in DIC, which is about 10 in ELPD
 CHEAP_WORK = 5000  # gradients times rows, for each draw: up to this, a run takes about a second
 LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
@@ -71,7 +72,7 @@ def run(job: Job) -> Outcome:
             outcome = replace(outcome, fit=fit, notes=outcome.notes + notes)
         if fit.converged:
             for unit in job.units:
-                fit.scores(unit)
+                fit.scores(unit, most_work=MOST_REFIT_WORK)
             if fit.network.likelihood == "survival":
                 outcome = replace(outcome, dic=float(fit.dic()["dic"]))
     except (MbnmaError, np.linalg.LinAlgError) as error:
