@@ -1,6 +1,6 @@
 """How closely a fit follows each row of its data: residual deviance, leverage and DIC."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,24 +15,16 @@ from mbnma.model.labels import ROW, row_labels
 from mbnma.model.likelihood import Binomial, Normal
 from mbnma.model.mean import fitted_predictor
 from mbnma.model.outcome import baseline_se
-from mbnma.results.posterior import Posterior
+from mbnma.results.posterior import Posterior, batches
 
 Values = Mapping[str, np.ndarray]
 BASELINE_ERROR = "y.baseline_error"
-BATCH_CELLS = 2**18  # draws times rows: keeps the arrays in the cache, however large the network
 
 
 def row_table(design: Design) -> pd.DataFrame:
     """Return each row's study, arm, treatment, time and outcome, under the labels that ArviZ shows."""
     table = design.network.rows.reindex(columns=["study", "arm", "treatment", "time"])
     return table.assign(observed=design.likelihood.observed).set_axis(pd.Index(row_labels(design), name=ROW))
-
-
-def batches(design: Design, values: Values) -> Iterator[dict[str, np.ndarray]]:
-    """Yield the draws a few at a time."""
-    size = max(BATCH_CELLS // len(design.grid.arm), 50)
-    for start in range(0, len(next(iter(values.values()))), size):
-        yield {name: x[start : start + size] for name, x in values.items()}
 
 
 def expected_predictor(design: Design, values: Values) -> np.ndarray:

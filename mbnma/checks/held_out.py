@@ -25,6 +25,7 @@ from mbnma.sampling.target import Target, Whitening
 from mbnma.sampling.threads import stop_if_cancelled
 
 MOST_ERROR = 0.05
+LEAST_GRADIENTS = 15_000  # in a refit
 MANY_DRAWS, WHITENING_DRAWS = 4000, 20
 # Numbers of draws to try in turn, and the error that each may leave. Most units stop at the first, so its errors
 # add up, and are held lower.
@@ -68,7 +69,9 @@ class HeldOut:
     def refitted(self, guesses: Mapping[int, Estimate], most_work: float) -> Iterator[tuple[int, Estimate]]:
         """Yield each unit with its estimate by a refit, and stop once all would clearly take over `most_work`."""
         for done, (unit, guess) in enumerate(guesses.items()):
-            if self.work * len(guesses) > most_work * done > 0:
+            if (self.work / done if done else LEAST_GRADIENTS * self.target.whitened.work) * len(
+                guesses
+            ) > most_work:
                 return
             stop_if_cancelled()
             estimate = replace(guess, method="whitened")  # which stays unreliable if the refit is no better

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import truncnorm
 
-from mbnma.checks.deviance import BASELINE_ERROR, batches, row_table
+from mbnma.checks.deviance import BASELINE_ERROR, row_table
 from mbnma.curves import namespace as numeric
 from mbnma.errors import MbnmaError, listed, suggest
 from mbnma.model.blocks import Variable, block_name
@@ -17,7 +17,7 @@ from mbnma.model.design import Design
 from mbnma.model.labels import ROW
 from mbnma.model.likelihood import Normal
 from mbnma.model.mean import fitted_predictor
-from mbnma.results.posterior import Posterior, interval_table
+from mbnma.results.posterior import Posterior, batches, interval_table
 from mbnma.sampling.draws import Settings
 
 if TYPE_CHECKING:

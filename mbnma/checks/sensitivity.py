@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from mbnma.checks.deviance import RowDeviance, batches, expected_predictor
+from mbnma.checks.deviance import RowDeviance, expected_predictor
 from mbnma.curves import namespace as numeric
 from mbnma.errors import MbnmaError
 from mbnma.model.blocks import block_name
 from mbnma.model.reported import reported
-from mbnma.results.posterior import Posterior
+from mbnma.results.posterior import Posterior, batches
 
 POWERS = (0.99, 1.01)
 
@@ -47,10 +47,13 @@ def power_sensitivity(draws: np.ndarray, log_density: np.ndarray) -> np.ndarray:
     if np.ptp(log_density) < 1e-9 or not len(draws):
         return np.zeros(len(draws))
     centred = (log_density - log_density.mean()).reshape(draws.shape[1:])
-    lower, upper = (
-        np.broadcast_to(np.exp(array_stats.power_scale_lw(centred, power, axis=(0, 1))), draws.shape)
-        for power in POWERS
-    )
+    try:
+        lower, upper = (
+            np.broadcast_to(np.exp(array_stats.power_scale_lw(centred, power, axis=(0, 1))), draws.shape)
+            for power in POWERS
+        )
+    except ValueError as error:
+        raise MbnmaError(f"These draws cannot be reweighted, as when a chain is stuck ({error}).") from error
     return array_stats.power_scale_sense(draws, lower, upper, *POWERS)
 
 

@@ -7,7 +7,8 @@ import xarray as xr
 
 from mbnma.curves import namespace as numeric
 from mbnma.model.labels import ROW, row_labels, tree_name, vectors
-from mbnma.results.posterior import Posterior
+from mbnma.model.mean import fitted_predictor
+from mbnma.results.posterior import Posterior, batches
 
 SAMPLE = ("chain", "draw")
 
@@ -29,7 +30,12 @@ def datatree(
         "observed_data": xr.Dataset({"observed": (ROW, design.likelihood.observed)}, rows),
     }
     if log_likelihood:
-        pointwise = design.likelihood.pointwise(numeric, posterior.predictor(), posterior.values)
+        pointwise = np.concatenate(
+            [
+                design.likelihood.pointwise(numeric, fitted_predictor(numeric, design, values), values)
+                for values in batches(design, posterior.values)
+            ]
+        )
         groups["log_likelihood"] = xr.Dataset(
             {"observed": ((*SAMPLE, ROW), pointwise.reshape(*shape, -1))}, coords | rows
         )

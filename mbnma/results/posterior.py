@@ -1,6 +1,6 @@
 """A Design with its draws, and the one way in which draws become a table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,8 @@ from mbnma.curves import namespace as numeric
 from mbnma.errors import MbnmaError
 from mbnma.model.design import Design
 from mbnma.model.mean import complete, fitted_predictor
+
+BATCH_CELLS = 2**18  # draws times rows: keeps the arrays in the cache, however large the network
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,13 @@ class Posterior:
     def predictor(self) -> np.ndarray:
         """Return the linear predictor of the network's rows, as [draw, row]."""
         return fitted_predictor(numeric, self.design, self.values)
+
+
+def batches(design: Design, values: Mapping[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the draws a few at a time."""
+    size = max(BATCH_CELLS // len(design.grid.arm), 50)
+    for start in range(0, len(next(iter(values.values()))), size):
+        yield {name: x[start : start + size] for name, x in values.items()}
 
 
 def interval_table(draws: np.ndarray, prob: float = 0.95) -> pd.DataFrame:

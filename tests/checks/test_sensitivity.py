@@ -9,7 +9,7 @@ from checked_trials import FLAT, QUIET, arm_means, as_contrasts, fitted, time_co
 from scipy import stats
 
 import mbnma
-from mbnma.checks.sensitivity import log_priors
+from mbnma.checks.sensitivity import log_priors, power_sensitivity
 
 
 def test_a_prior_against_the_data_is_named_with_its_key():
@@ -69,3 +69,10 @@ def test_priors_that_are_all_flat_move_nothing():
     assert (fit.sensitivity()["prior"] == 0).all()
     with pytest.raises(mbnma.MbnmaError, match="threshold"):
         fit.sensitivity(threshold=pd.NA)
+
+
+def test_a_stuck_chain_gets_our_error():
+    draws = np.random.default_rng(0).normal(size=(1, 4, 200))
+    draws[0, 0] = 9
+    with pytest.raises(mbnma.MbnmaError, match="stuck"):
+        power_sensitivity(draws, -(draws**2).ravel())

@@ -174,7 +174,7 @@ def test_slow_refits_are_noted_and_left_to_compare(monkeypatch):
     monkeypatch.setattr(running, "MOST_REFIT_WORK", 1)
     net = mbnma.Network(table("binomial").query("study in ['S1', 'S2', 'S3', 'S4']"))
     found = mbnma.ladder(net, {"agent": "y ~ agent"}, unit="arm", **QUIET)
-    assert (found.best.known_scores["arm"].table["method"] == "refit").sum() == 1
+    assert "refit" not in set(found.best.known_scores["arm"].table["method"])
     assert "await slow refits" in found.table["note"].item()
     exact = mbnma.compare(found.fits, "arm").iloc[0]
     assert "await" not in exact["note"] and "deferred" not in set(found.best.scores("arm").table["method"])

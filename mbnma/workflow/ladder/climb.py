@@ -150,7 +150,7 @@ class _Runner:
         cores = self.settings.cores and max(1, self.settings.cores // company)
         settings = replace(self.settings, seed=step_seed(self.seed, model.formula), cores=cores)
         units = (self.unit, dose_unit(model.design, self.unit) or self.unit)
-        job = Job(step.name, model, settings, units, Outcome(model.formula, notes=notes), to_beat)
+        job = Job(step.name, model, settings, units, Outcome(model.formula, notes=notes), to_beat, company)
         return self.folder.resumed(job) if self.folder else job
 
 

@@ -18,7 +18,8 @@ LENGTHENING, CAUTIOUS_ACCEPT = 3, 0.98
 TRIAL_DRAWS = 100
 # Gradients for each draw, where a posterior that the data determine well takes 7 to 15.
 MOST_STEPS, MOST_STEPS_BEHIND = 60, 20
-MOST_REFIT_WORK = 4e10  # about a minute of one core, for each step
+# Operations in refits, at about 10^9 a second: for one step, and to be shared among the steps of a stage.
+MOST_REFIT_WORK, MOST_STAGE_REFIT_WORK = 4e10, 4e11
 FAR_BEHIND = 20  # in DIC, which is about 10 in ELPD
 CHEAP_WORK = 5000  # gradients times rows, for each draw: up to this, a run takes about a second
 LABOURED = "as the sampler labours on this model: mbnma.fit gives it longer"
@@ -50,6 +51,7 @@ class Job:
     units: tuple[str, ...]
     outcome: Outcome
     to_beat: float | None = None  # for a step on trial, the DIC of the best so far
+    company: int = 1  # the number of steps that are run together
 
     @property
     def finished(self) -> bool:
@@ -72,7 +74,7 @@ def run(job: Job) -> Outcome:
             outcome = replace(outcome, fit=fit, notes=outcome.notes + notes)
         if fit.converged:
             for unit in job.units:
-                fit.scores(unit, most_work=MOST_REFIT_WORK)
+                fit.scores(unit, most_work=min(MOST_REFIT_WORK, MOST_STAGE_REFIT_WORK / job.company))
             if fit.network.likelihood == "survival":
                 outcome = replace(outcome, dic=float(fit.dic()["dic"]))
     except (MbnmaError, np.linalg.LinAlgError) as error:
