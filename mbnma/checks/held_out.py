@@ -76,7 +76,8 @@ class HeldOut:
             stop_if_cancelled()
             estimate = replace(guess, method="whitened")  # which stays unreliable if the refit is no better
             with suppress(MbnmaError), np.errstate(all="ignore"):
-                estimate = found if (found := self._refit(unit)).error <= 1 else estimate
+                found = self._refit(unit)
+                estimate = found if found.error <= 1 or not np.isfinite(guess.elpd) else estimate
             yield unit, estimate
 
     def _refit(self, unit: int) -> Estimate:
