@@ -18,7 +18,7 @@ from mbnma.checks.units import Units
 from mbnma.errors import MbnmaError
 from mbnma.results.posterior import Posterior
 from mbnma.results.scores import DEFERRED
-from mbnma.sampling.draws import Settings
+from mbnma.sampling.draws import Settings, thinned
 from mbnma.sampling.pilot import approximation, hyper_map, pilot, refresh
 from mbnma.sampling.sample import sample_target
 from mbnma.sampling.target import Target, Whitening
@@ -37,8 +37,8 @@ class HeldOut:
         self.units, self.seed, self.cores = units, posterior.seed, cores
         self.work = 0.0  # of the refits so far, in operands of the tape
         self.target = Target(posterior.design, partial=True)
-        self.plain = _thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
-        self.anchors = _thinned(self.plain, WHITENING_DRAWS)
+        self.plain = thinned(self.target.coordinates.plain(posterior.values), MANY_DRAWS)
+        self.anchors = thinned(self.plain, WHITENING_DRAWS)
         self.whitening = self._suited(self.plain)
         self.points, self.density = self._carried(self.whitening)
 
@@ -48,7 +48,7 @@ class HeldOut:
         with np.errstate(all="ignore"):
             self.target.whiten(self._without(unit))
             for size, error in ATTEMPTS.items():
-                points, density = _thinned(self.points, size), _thinned(self.density, size)
+                points, density = thinned(self.points, size), thinned(self.density, size)
                 quick = importance(density - self._log_density(points), "whitened")
                 # Fewer draws need a lighter tail (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
                 if quick.within(error) and quick.pareto_k <= 1 - 1 / np.log10(len(points)):
@@ -69,9 +69,8 @@ class HeldOut:
     def refitted(self, guesses: Mapping[int, Estimate], most_work: float) -> Iterator[tuple[int, Estimate]]:
         """Yield each unit with its estimate by a refit, and stop once all would clearly take over `most_work`."""
         for done, (unit, guess) in enumerate(guesses.items()):
-            if (self.work / done if done else LEAST_GRADIENTS * self.target.whitened.work) * len(
-                guesses
-            ) > most_work:
+            each = self.work / done if done else LEAST_GRADIENTS * self.target.whitened.work
+            if each * len(guesses) > most_work:
                 return
             stop_if_cancelled()
             estimate = replace(guess, method="whitened")  # which stays unreliable if the refit is no better
@@ -88,7 +87,7 @@ class HeldOut:
         refresh(self.target, self.plain[None])
         draws = sample_target(self.target, settings, refit=True)
         self.work += draws.rounds * draws.statistics["n_steps"].sum() * self.target.whitened.work
-        plain = _thinned(
+        plain = thinned(
             self.target.coordinates.plain(draws.variables).reshape(-1, self.target.size), MANY_DRAWS
         )
         found = []
@@ -115,7 +114,7 @@ class HeldOut:
 
     def _suited(self, plain: np.ndarray) -> Whitening:
         return Whitening(
-            *approximation(self.target, _thinned(plain, WHITENING_DRAWS)), *hyper_map(self.target, plain)
+            *approximation(self.target, thinned(plain, WHITENING_DRAWS)), *hyper_map(self.target, plain)
         )
 
     def _carried(
@@ -133,7 +132,3 @@ class HeldOut:
         # A point at which the density cannot be evaluated lies outside the support.
         (density,) = self.target.whitened.evaluate(points, "log_density", cores=self.cores)
         return np.nan_to_num(density[:, 0], nan=-np.inf, neginf=-np.inf)
-
-
-def _thinned(draws: np.ndarray, size: int) -> np.ndarray:
-    return draws[:: max(1, len(draws) // size)]

@@ -43,3 +43,8 @@ class Draws:
     settings: Settings  # with the seed that was used
     rounds: int
     fineness: int  # of the integrals of a hazard: see `Design.refined`
+
+
+def thinned(draws: np.ndarray, size: int) -> np.ndarray:
+    """Return evenly spaced draws: at least `size` of them, if there are so many."""
+    return draws[:: max(1, len(draws) // size)]

@@ -9,6 +9,7 @@ from mbnma.curves import namespace as numeric
 from mbnma.model.blocks import Block
 from mbnma.model.mean import response_slopes
 from mbnma.sampling.conditional import arm_likelihoods
+from mbnma.sampling.draws import thinned
 from mbnma.sampling.target import Target, Whitening
 
 MOST_ROUNDS, MOST_STEPS = 20, 40
@@ -57,8 +58,8 @@ def refresh(target: Target, plain: np.ndarray) -> None:
 def refreshed(target: Target, plain: np.ndarray) -> Whitening:
     """Return the whitening that suits posterior draws, which are in plain coordinates."""
     plain = plain.reshape(-1, target.size)
-    information, pull = approximation(target, plain[:: max(1, len(plain) // REFRESH_DRAWS)])
-    tempered = _tempered(target, plain[:: max(1, len(plain) // SPREAD_DRAWS)], information, pull)
+    information, pull = approximation(target, thinned(plain, REFRESH_DRAWS))
+    tempered = _tempered(target, thinned(plain, SPREAD_DRAWS), information, pull)
     return Whitening(*tempered, *hyper_map(target, plain))
 
 

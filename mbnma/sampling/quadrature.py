@@ -8,6 +8,7 @@ from mbnma.curves import namespace as numeric
 from mbnma.errors import MbnmaError
 from mbnma.model.design import Design
 from mbnma.model.mean import complete, fitted_predictor
+from mbnma.sampling.draws import thinned
 
 CHECKED_DRAWS = 100
 MOST_ERROR = 0.02  # root mean square, in the total log likelihood: far below Monte Carlo error in any answer
@@ -20,9 +21,7 @@ def needed_fineness(design: Design, variables: Mapping[str, np.ndarray]) -> int:
     if design.grid.row is None:
         return fineness
     flat = {name: x.reshape(-1, x.shape[-1]) for name, x in variables.items()}
-    values = complete(
-        numeric, design, {name: x[:: max(1, len(x) // CHECKED_DRAWS)] for name, x in flat.items()}
-    )
+    values = complete(numeric, design, {name: thinned(x, CHECKED_DRAWS) for name, x in flat.items()})
 
     def log_likelihood(fineness: int) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
@@ -54,10 +55,8 @@ class Program:
     def evaluate(self, points: np.ndarray, *names: str, cores: int = 1) -> list[np.ndarray]:
         """Return the named outputs at points that run along the last axis. Much work is shared among `cores`."""
         points = np.ascontiguousarray(points, float)
-        if (
-            points.ndim > 1
-            and (threads := min(cores, len(points), points[..., 0].size * self.work // THREAD_WORK)) > 1
-        ):
+        count = math.prod(points.shape[:-1])
+        if (threads := min(cores, len(points), count, count * self.work // THREAD_WORK)) > 1:
             with ThreadPoolExecutor(threads) as pool:
                 parts = pool.map(
                     lambda part: self.copy().evaluate(part, *names), np.array_split(points, threads)
@@ -66,7 +65,7 @@ class Program:
         wanted = np.concatenate([self._outputs[name] for name in names])
         results = np.empty((*points.shape[:-1], len(wanted)))
         header = self._header(wanted)
-        header[c.POINTS] = np.prod(points.shape[:-1])
+        header[c.POINTS] = count
         _play(self.size, points.ctypes.data, None, results.ctypes.data, header.ctypes.data)
         return np.split(results, np.cumsum([len(self._outputs[name]) for name in names[:-1]], dtype=int), -1)
 
